@@ -59,17 +59,6 @@ def inlined(function: Function) -> Function:
 
 
 @intrinsic
-def _keep_out_of_line(_: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        attributes = builder.function.attributes
-        attributes.discard("alwaysinline")
-        attributes.add("noinline")
-        attributes.add("cold")
-
-    return numba.void(), generate
-
-
-@intrinsic
 def _prefetch(_: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         view = context.make_array(array)(context, builder, arguments[0])
@@ -84,8 +73,6 @@ def _prefetch(_: Any, array: Any, position: Any) -> Any:
     return numba.void(array, position), generate
 
 
-# Call this in an `inlined` function that is rarely needed, to keep it out of its callers' loops.
-keep_out_of_line: Any = _keep_out_of_line
 # prefetch(array, indices) starts an item on its way to the cache. It never waits or fails.
 prefetch: Any = _prefetch
 

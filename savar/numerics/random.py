@@ -1,7 +1,7 @@
 """Random numbers for kernels: one stream for each run, and alias tables.
 
 A stream is xoshiro256++ (Blackman and Vigna), and gives one 64-bit word a step. A step that needs
-more expands its word with SplitMix64, so a stream's position depends only on the step count.
+more derives them from that word, so a stream's position depends only on the step count.
 """
 
 import math
@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 from savar.errors import ArgumentError
 from savar.numerics.arrays import Floats, Ints
 from savar.numerics.jit import index, inlined, kernel, part, prefetch
+from savar.numerics.vectors import Vector, as_float, load, store
 
 Word = Any  # an unsigned 64-bit integer
 Seed = int | np.random.SeedSequence
@@ -55,43 +56,48 @@ def _rotate(word: Word, bits: int) -> Word:
 
 
 @inlined
-def coming_word(group: np.ndarray, lane: int) -> Word:
+def coming_word(group: np.ndarray, lane: int, like: Vector) -> Word:
     """What `next_word` will give."""
-    return _rotate(group[lane] + group[3 * LANES + lane], 23) + group[lane]
+    a, d = load(group, lane, like), load(group, 3 * LANES + lane, like)
+    return _rotate(a + d, 23) + a
 
 
 @inlined
-def next_word(group: np.ndarray, lane: int) -> Word:
-    """Advance one stream of a group."""
-    a, b, c, d = group[lane], group[LANES + lane], group[2 * LANES + lane], group[3 * LANES + lane]
-    word = coming_word(group, lane)
-    c ^= a
-    d ^= b
-    group[lane] = a ^ d
-    group[LANES + lane] = b ^ c
-    group[2 * LANES + lane] = c ^ (b << np.uint64(17))
-    group[3 * LANES + lane] = _rotate(d, 45)
+def next_word(group: np.ndarray, lane: int, like: Vector) -> Word:
+    """Advance one stream of a group or, if `like` is a vector, those from `lane` on."""
+    word = coming_word(group, lane, like)
+    a, b = load(group, lane, like), load(group, LANES + lane, like)
+    c, d = load(group, 2 * LANES + lane, like) ^ a, load(group, 3 * LANES + lane, like) ^ b
+    store(group, lane, a ^ d)
+    store(group, LANES + lane, b ^ c)
+    store(group, 2 * LANES + lane, c ^ (b << np.uint64(17)))
+    store(group, 3 * LANES + lane, _rotate(d, 45))
     return word
 
 
 @inlined
 def split(word: Word, number: int) -> Word:
     """Another word: output `number` (from 1) of SplitMix64, seeded with this one."""
-    word += np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
+    word = word + np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return word ^ (word >> np.uint64(31))
 
 
 @inlined
-def uniform(word: Word) -> float:
-    """In [0, 1), on a grid of 2⁻⁵³."""
-    return float(np.int64(word >> np.uint64(11))) * 2.0**-53
+def stir(word: Word) -> Word:
+    """Another word, sooner than `split` gives one. Its last few bits are not to be relied on.
+
+    A word and its stirrings are successive outputs of a congruential generator, with a multiplier
+    of Steele and Vigna's, so together they lie on an even lattice of 2⁶⁴ points.
+    """
+    return word * np.uint64(0xD1342543DE82EF95)
 
 
 @inlined
-def happens(word: Word, probability: float) -> bool:
-    return word < np.uint64(probability * _ALL_WORDS)
+def uniform(word: Word) -> float:
+    """In [0, 1), on a grid of 2⁻⁵³."""
+    return as_float(word >> np.uint64(11)) * 2.0**-53
 
 
 @inlined

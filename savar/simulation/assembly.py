@@ -12,6 +12,7 @@ from savar.numerics.arrays import Floats, require_memory
 from savar.numerics.jit import Known
 from savar.numerics.random import LANES
 from savar.simulation import gains, policies, rules, sampling, zap
+from savar.simulation.actions import Actions, actions_of, overhang
 from savar.simulation.learner import (
     Clock,
     Features,
@@ -24,7 +25,8 @@ from savar.simulation.learner import (
     iterate_from,
 )
 from savar.simulation.loop import Machine
-from savar.simulation.state import FLOATS_PER_LINE, bytes_per_run, per_run
+from savar.simulation.lottery import lottery_on
+from savar.simulation.state import FLOATS_PER_LINE, bytes_per_run, per_batch, per_run
 
 LEAST_REFRESH_PERIOD = 4096
 PREFETCH_BYTES = 2**21  # Where a group of runs reads less than this, prefetching only slows it.
@@ -65,14 +67,19 @@ def _widened(problem: Problem, values: Floats) -> Floats:
 
 
 def _second_table(problem: Problem) -> Any:
-    """Its first entry, which starts a cache line, unless the gap would widen Zap's matrix."""
-    entries = problem.dynamics.n_pairs + 1
-    gap = 0 if isinstance(problem.algorithm, algorithms.Zap) else -entries % FLOATS_PER_LINE
-    return np.uint32(entries + gap)
+    """Its first entry: at a cache line past the overhang, unless that would widen Zap's matrix."""
+    if isinstance(problem.algorithm, algorithms.Zap):
+        return np.uint32(problem.dynamics.n_pairs + 1)
+    entries = problem.dynamics.n_pairs + overhang(problem.dynamics)
+    return np.uint32(entries + -entries % FLOATS_PER_LINE)
 
 
 def _looks_ahead(rule: algorithms.Rule) -> bool:
     return isinstance(rule, algorithms.SARSA) and not rule.expected
+
+
+def _choices() -> np.ndarray:
+    return per_batch(np.zeros(LANES, np.uint64))
 
 
 def _behavior(problem: Problem, frozen_policy: bool) -> Any:
@@ -81,12 +88,9 @@ def _behavior(problem: Problem, frozen_policy: bool) -> Any:
     if frozen_policy:
         return policies.fixed_on(dynamics, problem.behavior) if _looks_ahead(problem.rule) else None
     if isinstance(exploration, EpsilonGreedy):
-        visits = per_run(np.zeros(dynamics.n_states + 1))
-        greedy, decay = policies.greedy_on(dynamics), exploration.decay
-        return policies.EpsilonGreedy(greedy, exploration.epsilon, decay > 0, decay, visits)
+        return policies.epsilon_greedy_on(_actions(problem), exploration.epsilon, exploration.decay)
     if isinstance(exploration, Softmax):
-        room = per_run(np.zeros(np.diff(dynamics.pair_start).max()))
-        return policies.Softmax(policies.greedy_on(dynamics), exploration.temperature, room)
+        return policies.softmax_on(_actions(problem), exploration.temperature)
     return None
 
 
@@ -106,10 +110,12 @@ def _sampler(problem: Problem, behavior: Any, table: Any) -> Any:
     return sampling.Explorer(
         walker=walker,
         start=sampling.single_law(dynamics.start),
+        only_start=bool(np.count_nonzero(dynamics.start) == 1),
+        usual_start=np.uint32(dynamics.start.argmax()),
         policy=behavior,
         values=sampling.Both(table, _second_table(problem)) if problem.rule.tables == 2 else table,
         looks_ahead=_looks_ahead(problem.rule),
-        chosen=per_run(0, np.uint32),
+        chosen=_choices(),
     )
 
 
@@ -120,7 +126,7 @@ def _walker(
     footprint = outcomes.law.cells.nbytes + LANES * bytes_per_run(table)
     prefetches = problem.features is None and footprint > PREFETCH_BYTES
     has_episodes = time_limit is not None or bool(dynamics.episodic)
-    if prefetches:  # A small model gains too little to be worth compiling another variant.
+    if prefetches or not by_state:  # A small `Chain` gains too little for another variant.
         rows = dynamics.n_states + has_episodes if by_state else dynamics.n_pairs
         outcomes = outcomes._replace(law=outcomes.law.up_to(rows))
     return sampling.Walker(
@@ -146,7 +152,13 @@ def _target_policy(problem: Problem, behavior: Any, frozen_policy: bool) -> Any:
         return policies.fixed_on(problem.dynamics, problem.target_policy)
     if isinstance(problem.rule, algorithms.SARSA):
         return behavior
-    return policies.greedy_on(problem.dynamics)
+    return policies.greedy_on(_actions(problem))
+
+
+def _actions(problem: Problem) -> Actions:
+    """A terminal that is held at 0 can pass for any number of actions, unless Zap notes each."""
+    counts = problem.learns_terminal or isinstance(problem.algorithm, algorithms.Zap)
+    return actions_of(problem.dynamics, terminal_counts=counts)
 
 
 def _rule(problem: Problem, behavior: Any, sampler: Any, frozen_policy: bool) -> Any:
@@ -155,9 +167,8 @@ def _rule(problem: Problem, behavior: Any, sampler: Any, frozen_policy: bool) ->
     if isinstance(rule, algorithms.DoubleQLearning):
         if frozen_policy:
             return rules.FrozenDouble(policy, gamma, _second_table(problem))
-        is_sweep = isinstance(sampler, sampling.Sweep)
-        scouted = not (is_sweep or sampler.walker.prefetches or policy.regular)
-        return rules.Double(policy, gamma, _second_table(problem), scouted, per_run(0.0))
+        lottery, scouted = lottery_on(_actions(problem)), not isinstance(sampler, sampling.Sweep)
+        return rules.Double(lottery, gamma, _second_table(problem), scouted, _choices())
     if isinstance(rule, algorithms.QIteration):
         outcome_start, next_state = (
             indices.astype(np.uint32) for indices in (dynamics.outcome_start, dynamics.next_state)
@@ -191,16 +202,16 @@ def _learner(problem: Problem, schedule: Schedule, theta0: Floats, bound: float)
     if isinstance(problem.rule.sampling, Synchronous):
         gain = gains.Deferred(gain, per_run(np.zeros(len(theta))))
     clock = _clock(problem, schedule)
-    table = _table(problem, iterate_from(theta, counted=clock.by_visits))
+    table = _table(problem, iterate_from(theta, clock.by_visits, overhang(problem.dynamics)))
     return Learner(table, level, clock, gain, slope, bound, per_run(False, bool))
 
 
 def _table(problem: Problem, theta: Iterate) -> Any:
     if problem.features is None or problem.eligibility is None:
         return Table(theta)
-    terminal_row = np.zeros((int(not problem.learns_terminal), problem.size))
+    zeros = np.zeros((overhang(problem.dynamics), problem.size))
     psi, zeta = (
-        np.ascontiguousarray(np.vstack([basis, terminal_row]))
+        np.ascontiguousarray(np.vstack([basis, zeros]))
         for basis in (problem.features, problem.eligibility)
     )
     return Features(theta, psi, zeta)

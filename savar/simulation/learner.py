@@ -45,10 +45,12 @@ class Iterate(NamedTuple):
         return self.slots[:, : self.spacing * self.width : self.spacing]
 
 
-def iterate_from(theta: Floats, counted: bool) -> Iterate:
+def iterate_from(theta: Floats, counted: bool, overhang: int) -> Iterate:
+    """`overhang` coordinates past the end may be read, and are 0."""
     spacing = Known(2 if counted else 1)
     used = spacing * len(theta)
-    slots = np.zeros(used + -used % FLOATS_PER_LINE)
+    size = used + spacing * overhang
+    slots = np.zeros(size + -size % FLOATS_PER_LINE)
     slots[:used:spacing] = theta
     return Iterate(per_run(slots), spacing, len(theta))
 

@@ -1,124 +1,115 @@
-"""Policies. `choose` draws a pair of a state, and `ahead` is what a rule bootstraps from.
+"""Policies. `ahead` is what a rule bootstraps from, and `choose` draws an action of a state.
 
-State n, after the model's own, is the terminal, and owns the one entry d.
+`choose` serves one run, or a vector of consecutive runs. `pair_of` makes a choice into a pair.
 """
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from savar.models.dynamics import Dynamics
 from savar.numerics.arrays import Floats
-from savar.numerics.jit import Known, index, inlined, keep_out_of_line, part
-from savar.numerics.random import AliasTable, Word, alias_table, below, happens, split, uniform
-from savar.simulation.sampling import TIES
+from savar.numerics.jit import index, part
+from savar.numerics.random import AliasTable, Word, alias_table, uniform
+from savar.numerics.vectors import Vector, exp2, full, item, multiply_add, where, width, with_item
+from savar.simulation.actions import Actions
+from savar.simulation.lottery import Lottery, lottery_on
+from savar.simulation.state import per_run
 
-HEAD = 4  # this many actions are compared without a loop, however many the state has
+NEGLIGIBLE = 100.0  # No draw can tell a weight this many powers of two below the total from less.
+EARLY_VISITS = 2**14  # From here on, a recursion gives ε/k^decay to a relative 10⁻¹⁰.
+
+_HISTORY = np.dtype([("visits", np.int64), ("epsilon", np.float64)], align=True)
 
 
 @part
 class Greedy(NamedTuple):
-    """The action of least value, with ties broken at random."""
+    """The action of least value."""
 
-    regular: Known  # the number of actions, if every state that a run can meet has as many; or 0
-    head: np.ndarray  # [state × HEAD] its first pairs, the last repeated if it has fewer
-    counts: np.ndarray  # [state × HEAD] 1, or 0 for a repeat
+    actions: Actions
+    absent: np.ndarray  # [state × head] 0, or ∞ for an action that the state lacks
+    present: np.ndarray  # [state × head] 1, or 0 for one that it lacks
     shares: np.ndarray  # [state] 1/(its number of actions), which spares a division
-    wide: bool  # whether any state has pairs beyond its head
-    pair_start: np.ndarray  # [state + 1]
 
-    def pairs_of(self, state: int) -> tuple[int, int]:
-        """The first, and how many."""
-        if self.regular:
-            return self.regular * state, index(self.regular)
-        first = index(self.pair_start[state])
-        return first, self.pair_start[state + 1] - first
-
-    def head_pair(self, state: int, k: int) -> int:
-        return self.regular * state + k if self.regular else index(self.head[HEAD * state + k])
-
-    def least(self, table: Any, run: int, state: int, offset: int) -> tuple[float, int, int]:
-        """In the table from entry `offset` on: the least value, and its first and last pairs."""
-        start, actions = self.pairs_of(state)
-        origin = start if self.regular else 0  # Counted from here, regular pairs are constants.
-        best, first, last = table.value(run, offset + start), start - origin, start - origin
-        for k in range(1, self.regular or HEAD):
-            pair = self.head_pair(state, k)
-            value = table.value(run, offset + pair)
-            best, first, last = _compare(value, k if self.regular else pair, best, first, last)
-        if self.wide:
-            for pair in range(start + HEAD, start + actions):
-                value = table.value(run, offset + pair)
-                best, first, last = _compare(value, pair, best, first, last)
-        return best, origin + first, origin + last
-
-    def best_pair(self, table: Any, run: int, state: int, offset: int, word: Word) -> int:
-        _, first, last = self.least(table, run, state, offset)
-        return first if first == last else index(_any_tied(table, run, offset, first, last, word))
+    def least(self, table: Any, run: int, state: int) -> tuple[float, int]:
+        """The least value, and the first pair that has it."""
+        (first, count), head = self.actions.pairs_of(state), self.actions.head
+        best, action = table.value(run, first), 0
+        for k in range(1, head):
+            value = table.value(run, first + k)
+            if k >= self.actions.fewest:
+                value += self.absent[head * state + k]
+            best, action = (value, k) if value < best else (best, action)
+        if self.actions.wide:
+            for k in range(head, count):
+                value = table.value(run, first + k)
+                best, action = (value, k) if value < best else (best, action)
+        return best, first + action
 
     def mean_value(self, learner: Any, run: int, state: int, weight: float) -> float:
         """weight × the mean of the state's values."""
-        (start, actions), total = self.pairs_of(state), 0.0
-        share = weight * (1 / self.regular if self.regular else self.shares[state])
-        for k in range(self.regular or HEAD):
-            pair = self.head_pair(state, k) if k else start
-            counts = 1.0 if self.regular or k == 0 else self.counts[HEAD * state + k]
-            total += counts * learner.table.value(run, pair)
-            learner.note(run, pair, counts * share)
-        total *= share
-        if self.wide:
-            for pair in range(start + HEAD, start + actions):
-                total += learner.read(run, pair, share)
-        return total
+        (first, count), head = self.actions.pairs_of(state), self.actions.head
+        share = weight * (1 / head if self.actions.regular else self.shares[state])
+        total = learner.table.value(run, first)
+        for k in range(1, head):
+            value = learner.table.value(run, first + k)
+            if k < self.actions.fewest:
+                total += value
+            else:
+                total += self.present[head * state + k] * value
+        if self.actions.wide:
+            for k in range(head, count):
+                total += learner.table.value(run, first + k)
+        for pair in range(first, first + count):
+            learner.note(run, pair, share)
+        return share * total
 
     def ahead(self, learner: Any, run: int, move: Any, discount: float) -> float:
-        best, pair, _ = self.least(learner.table, run, move.next_state, 0)
+        best, pair = self.least(learner.table, run, move.next_state)
         learner.note(run, pair, discount)
         return discount * best
 
 
-@inlined
-def _any_tied(table: Any, run: int, offset: int, first: int, last: int, word: Word) -> int:
-    """One of the pairs from `first` to `last` that have the value of the first, uniformly."""
-    keep_out_of_line()  # LLVM simplifies the addresses only of a loop with no loop inside it.
-    while True:
-        word = split(word, TIES)
-        chosen = first + below(word, last - first + 1)[0]
-        if table.value(run, offset + chosen) == table.value(run, offset + first):
-            return chosen
-
-
-@inlined
-def _compare(value: float, pair: Any, best: float, first: Any, last: Any) -> tuple[Any, Any, Any]:
-    less = value < best
-    return value if less else best, pair if less else first, pair if value <= best else last
-
-
 @part
 class EpsilonGreedy(NamedTuple):
-    """Explores with probability ε/k^decay at a state's k-th visit."""
+    """Explores with probability ε/k^decay at a state's k-th visit. Ties are broken at random."""
 
     greedy: Greedy
+    lottery: Lottery
     epsilon: float
     decays: bool
     decay: float
-    visits: np.ndarray  # [run, state], counted only if ε decays
+    early: np.ndarray  # [visits] ε at the next one, for the first few
+    history: np.ndarray  # [run, state] its visits, and ε at the next one; kept only if ε decays
 
     def exploring(self, run: int, state: int) -> float:
         """The probability of exploring at the state's next visit."""
-        if self.decays:
-            return self.epsilon / (self.visits[run, state] + 1.0) ** self.decay
-        return self.epsilon
+        return self.history[run, state].epsilon if self.decays else self.epsilon
 
-    def choose(self, table: Any, run: int, state: int, word: Word) -> int:
-        epsilon = self.exploring(run, state)
+    def count_visit(self, run: int, state: int) -> None:
         if self.decays:
-            self.visits[run, state] += 1.0
-        first, actions = self.greedy.pairs_of(state)
-        action, spare = below(word, actions)
-        best = self.greedy.best_pair(table, run, state, 0, word)
-        return index(first + action if happens(spare, epsilon) else best)
+            history = self.history[run, state]
+            history.visits += 1
+            if history.visits < len(self.early):
+                history.epsilon = self.early[np.uint64(history.visits)]
+            else:  # A power is slow. 1 − loss is (k/(k + 1))^decay, to within 1/(30k³).
+                loss = self.decay / (history.visits + (1 + self.decay) / 2)
+                history.epsilon -= loss * history.epsilon
+
+    def choose(self, table: Any, run: Any, states: Vector, word: Word) -> Vector:
+        epsilon = full(0.0, states)
+        for i in range(width(states)):
+            own, state = run + np.uint64(i), index(item(states, i))
+            epsilon = with_item(epsilon, i, self.exploring(own, state))
+            self.count_visit(own, state)
+        explores = uniform(word) < epsilon
+        least, filled = self.lottery.survey(table, run, states, full(np.uint64(0), states))
+        return self.lottery.draw_up_to(where(explores, math.inf, least), filled, word)
+
+    def pair_of(self, state: int, choice: int) -> int:
+        return self.lottery.pair_of(state, choice)
 
     def ahead(self, learner: Any, run: int, move: Any, discount: float) -> float:
         exploring = discount * self.exploring(run, move.next_state)
@@ -130,24 +121,23 @@ class EpsilonGreedy(NamedTuple):
 class Softmax(NamedTuple):
     """Actions in proportion to exp(−value/temperature)."""
 
-    greedy: Greedy
-    temperature: float
-    cumulative: np.ndarray  # [run, action] room for the weights
+    lottery: Lottery
+    coldness: float  # log₂(e)/temperature
 
-    def choose(self, table: Any, run: int, state: int, word: Word) -> int:
-        best = self.greedy.least(table, run, state, 0)[0]
-        first, actions = self.greedy.pairs_of(state)
-        total = 0.0
-        for action in range(actions):
-            # Between these ends exp takes none of its slow branches, for 0 and for underflow. No
-            # draw can tell e^−100 from less.
-            exponent = (best - table.value(run, first + action)) / self.temperature
-            total += math.exp(max(exponent, -100.0) - 1.0)
-            self.cumulative[run, action] = total
-        point, chosen = uniform(word) * total, first
-        for action in range(actions - 1):
-            chosen += self.cumulative[run, action] <= point
-        return chosen
+    def choose(self, table: Any, run: int, states: Vector, word: Word) -> Vector:
+        least, filled = self.lottery.survey(table, run, states, full(np.uint64(0), states))
+        # Scaled so that the first weighs 1, which spares it an exponential. An action that the
+        # state lacks gets a weight too small to change the total.
+        lead = (self.lottery.get(0, word) - least) * self.coldness
+        lead = where(lead < NEGLIGIBLE, lead, NEGLIGIBLE)
+        self.lottery.put(0, full(1.0, word))
+        for action in range(1, filled):
+            power = multiply_add(least - self.lottery.get(action, word), self.coldness, lead)
+            self.lottery.put(action, exp2(where(power > -NEGLIGIBLE, power, -NEGLIGIBLE)))
+        return self.lottery.draw_by_weight(filled, word)
+
+    def pair_of(self, state: int, choice: int) -> int:
+        return self.lottery.pair_of(state, choice)
 
 
 @part
@@ -158,14 +148,20 @@ class Fixed(NamedTuple):
     pairs: np.ndarray  # [item]
     probability: np.ndarray  # [item]
 
-    def choose(self, table: Any, run: int, state: int, word: Word) -> int:
-        return index(self.pairs[self.law.draw(state, word)])
+    def choose(self, table: Any, run: int, states: Vector, word: Word) -> Vector:
+        items = states
+        for i in range(width(states)):
+            items = with_item(items, i, self.law.draw(index(item(states, i)), item(word, i)))
+        return items
+
+    def pair_of(self, state: int, choice: int) -> int:
+        return index(self.pairs[choice])
 
     def mean(self, learner: Any, run: int, state: int, discount: float, offset: int) -> float:
         """Over the table that begins at entry `offset`."""
         total, items = 0.0, self.law.rows[state]
-        for item in range(items.first, items.first + items.size):
-            total += learner.read(run, offset + self.pairs[item], discount * self.probability[item])
+        for at in range(items.first, items.first + items.size):
+            total += learner.read(run, offset + self.pairs[at], discount * self.probability[at])
         return total
 
     def ahead(self, learner: Any, run: int, move: Any, discount: float) -> float:
@@ -180,22 +176,28 @@ class Taken(NamedTuple):
         return learner.read(run, move.next_pair, discount)
 
 
-def greedy_on(dynamics: Dynamics) -> Greedy:
-    pair_start = np.append(dynamics.pair_start, dynamics.n_pairs + 1)
-    head = np.minimum(pair_start[:-1, None] + np.arange(HEAD), pair_start[1:, None] - 1)
-    actions = np.diff(pair_start if dynamics.episodic else dynamics.pair_start)
-    most = int(actions.max())
-    regular = Known(most if actions.min() == most else 0)
-    counts = (np.arange(HEAD) < np.diff(pair_start)[:, None]).astype(float).ravel()
-    wide = most > HEAD and not regular
-    return Greedy(
-        regular,
-        head.astype(np.uint32).ravel(),
-        counts,
-        1 / np.diff(pair_start),
-        wide,
-        pair_start.astype(np.uint32),
+def greedy_on(actions: Actions) -> Greedy:
+    counts = np.diff(actions.pair_start)
+    present = (np.arange(0 if actions.regular else actions.head) < counts[:, None]).ravel()
+    return Greedy(actions, np.where(present, 0.0, np.inf), present.astype(float), 1 / counts)
+
+
+def epsilon_greedy_on(actions: Actions, epsilon: float, decay: float) -> EpsilonGreedy:
+    history = np.zeros(len(actions.pair_start) - 1 if decay else 0, _HISTORY)
+    history["epsilon"] = epsilon
+    return EpsilonGreedy(
+        greedy=greedy_on(actions),
+        lottery=lottery_on(actions),
+        epsilon=epsilon,
+        decays=decay > 0,
+        decay=decay,
+        early=epsilon / np.arange(1, EARLY_VISITS + 1 if decay else 1) ** decay,
+        history=per_run(history, _HISTORY),
     )
+
+
+def softmax_on(actions: Actions, temperature: float) -> Softmax:
+    return Softmax(lottery_on(actions), min(math.log2(math.e) / temperature, sys.float_info.max))
 
 
 def fixed_on(dynamics: Dynamics, policy: Floats) -> Fixed:

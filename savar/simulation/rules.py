@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from savar.numerics.jit import index, inlined, part
-from savar.simulation.policies import Fixed, Greedy
-from savar.simulation.sampling import Move
+from savar.numerics.random import Word
+from savar.numerics.vectors import Vector, item, store, width, with_item
+from savar.simulation.lottery import Lottery
+from savar.simulation.policies import Fixed
+from savar.simulation.sampling import Move, lane_of
 
 FADED = 2.0**-60  # a trace this far below a fresh one moves nothing, and is dropped
+_FOR_TIES = np.uint64(0x9E3779B97F4A7C15)  # parts the tickets for ties from the behaviour's
 
 
 @part
@@ -49,12 +53,12 @@ class Iteration(NamedTuple):
 
 
 @inlined
-def _own_and_other(move: Move, second_table: int) -> tuple[int, int]:
+def _own_and_other(word: Word, second_table: int) -> tuple[int, int]:
     """The first entries of the two tables, by a coin.
 
     The coin is the word's last bit, on which no outcome more probable than 2⁻⁶³ depends.
     """
-    own = index(move.word & np.uint64(1)) * second_table
+    own = index(word & np.uint64(1)) * second_table
     return own, index(second_table - own)
 
 
@@ -62,22 +66,27 @@ def _own_and_other(move: Move, second_table: int) -> tuple[int, int]:
 class Double(NamedTuple):
     """A coin picks a table, which is updated with the other's value of its own greedy action."""
 
-    greedy: Greedy
+    lottery: Lottery  # breaks ties
     gamma: float
     second_table: int  # its first entry
     scouted: bool  # whether the loop calls `look` before `learn`
-    seen: np.ndarray  # [run] the discounted value ahead
+    seen: np.ndarray  # [lane] the greedy action ahead
 
-    def look(self, learner: Any, run: int, move: Move) -> None:
-        own, other = _own_and_other(move, self.second_table)
-        best = self.greedy.best_pair(learner.table, run, move.next_state, own, move.word)
-        self.seen[run] = learner.read(run, other + best, self.gamma)
+    def look(self, learner: Any, run: int, states: Vector, word: Word) -> None:
+        """For one run, or a vector of them, that will move to these states."""
+        own = word
+        for i in range(width(word)):
+            own = with_item(own, i, _own_and_other(item(word, i), self.second_table)[0])
+        least, filled = self.lottery.survey(learner.table, run, states, own)
+        store(self.seen, lane_of(run), self.lottery.draw_up_to(least, filled, word * _FOR_TIES))
 
     def learn(self, learner: Any, run: int, n: int, move: Move) -> None:
         if not self.scouted:
-            self.look(learner, run, move)
-        own = _own_and_other(move, self.second_table)[0]
-        learner.update(run, n, own + move.pair, move.cost + self.seen[run])
+            self.look(learner, run, np.uint64(move.next_state), move.word)
+        own, other = _own_and_other(move.word, self.second_table)
+        best = self.lottery.pair_of(move.next_state, index(self.seen[lane_of(run)]))
+        target = move.cost + learner.read(run, other + best, self.gamma)
+        learner.update(run, n, own + move.pair, target)
 
 
 @part
@@ -89,7 +98,7 @@ class FrozenDouble(NamedTuple):
     second_table: int
 
     def learn(self, learner: Any, run: int, n: int, move: Move) -> None:
-        own, other = _own_and_other(move, self.second_table)
+        own, other = _own_and_other(move.word, self.second_table)
         target = move.cost + self.policy.mean(learner, run, move.next_state, self.gamma, other)
         learner.update(run, n, own + move.pair, target)
 

@@ -1,8 +1,9 @@
 """Where transitions come from.
 
-A step has two phases. `prepare` completes the transition, and `teach` has the rule learn from it
-and then goes as far into the next step as it can: the processor overlaps that with the learning,
-which does not wait for it. `begin` goes as far into the first step.
+A step has three phases. `decide` chooses an action, for one run or a vector of them. `prepare`
+completes the transition. `teach` has the rule learn from it and then goes as far into the next step
+as it can: the processor overlaps that with the learning, which does not wait for it. `begin` goes
+as far into the first step.
 """
 
 from typing import Any, NamedTuple
@@ -11,12 +12,13 @@ import numpy as np
 
 from savar.models.dynamics import Dynamics
 from savar.numerics.arrays import Floats, Ints
-from savar.numerics.jit import Known, index, part
-from savar.numerics.random import AliasTable, Word, alias_table, normal, split
+from savar.numerics.jit import Known, index, inlined, part
+from savar.numerics.random import LANES, AliasTable, Word, alias_table, normal, split, stir
+from savar.numerics.vectors import Vector, store, width, with_item
 from savar.simulation.state import per_run
 
-# A step's own word draws its outcome. Anything else is drawn from one of these splits of the word.
-NOISE, START, FIRST_ACTION, ACTION, TIES = range(1, 6)
+# A step's own word draws its outcome and, once stirred, its action. These splits draw the rest.
+NOISE, START, FIRST_ACTION = range(1, 4)
 
 _OUTCOME = np.dtype(
     [("cost", np.float64), ("pair", np.uint32), ("next_state", np.uint32)], align=True
@@ -28,7 +30,6 @@ class Words(NamedTuple):
 
     own: Word
     coming: Word  # the next step's own
-    spare: Word  # what the sampler's `spare_word` makes of those two
 
 
 class Move(NamedTuple):
@@ -41,6 +42,11 @@ class Move(NamedTuple):
     terminated: bool
     restarts: bool  # terminated, or cut off by the time limit
     word: Word
+
+
+@inlined
+def lane_of(run: int) -> int:
+    return index(run) % LANES
 
 
 @part
@@ -80,6 +86,19 @@ class Walker(NamedTuple):
         timed_out = self.limited and self.age[run] == self.time_limit
         return index(self.terminal if timed_out else self.drawn[run].next_state)
 
+    def next_states(self, run: int, like: Word) -> Vector:
+        """Where the last move led, for one run or a vector of them."""
+        states = like
+        for i in range(width(like)):
+            states = with_item(states, i, self.drawn[run + np.uint64(i)].next_state)
+        return states
+
+    def place(self, run: int, restarts: bool, state: int) -> None:
+        """Say where the next move sets out from: a start state, if the episode restarts."""
+        self.drawn[run].next_state = state
+        if self.limited:
+            self.age[run] = 0 if restarts else self.age[run]
+
     def walk(self, run: int, row: int, word: Word) -> None:
         if self.limited:
             self.age[run] = 1 if self.state(run) == self.terminal else self.age[run] + 1
@@ -109,8 +128,8 @@ class Chain(NamedTuple):
     walker: Walker  # its outcomes have a row for each state, the terminal too
     opening: Outcomes  # the same, but with the terminal's row even if no episode ends
 
-    def spare_word(self, own: Word, coming: Word) -> Word:
-        return own
+    def decide(self, run: int, word: Word) -> None:
+        pass
 
     def begin(self, run: int, word: Word) -> None:
         self.walker.age[run] = 1
@@ -148,43 +167,58 @@ class Explorer(NamedTuple):
 
     walker: Walker  # its outcomes have a row for each pair
     start: AliasTable
+    only_start: bool  # whether every episode begins in `usual_start`, so that no branch is needed
+    usual_start: np.uint32
     policy: Any
     values: Any  # what the policy acts on: the learner's table, or Both
     looks_ahead: bool
-    chosen: np.ndarray  # [run] the next pair
-
-    def spare_word(self, own: Word, coming: Word) -> Word:
-        return split(own if self.looks_ahead else coming, ACTION)
+    chosen: np.ndarray  # [lane] the policy's choice
 
     def begin(self, run: int, word: Word) -> None:
-        self.go_on(run, True, self.walker.state(run), word, word)
+        self.go_on(run, True, 0, 0, word)
 
-    def go_on(self, run: int, restarts: bool, state: int, word: Word, spare: Word) -> None:
-        """Choose the next step's action, or if that is done, draw its outcome."""
-        if restarts:
-            state, spare = index(self.start.draw(0, split(word, START))), split(word, FIRST_ACTION)
-        if restarts or not self.looks_ahead:
-            self.chosen[run] = self.policy.choose(self.values, run, state, spare)
+    def decide(self, run: int, word: Word) -> None:
+        states = self.walker.next_states(run, word)
+        choice = self.policy.choose(self.values, run, states, stir(word))
+        store(self.chosen, lane_of(run), choice)
+
+    def next_pair(self, run: int) -> int:
+        state = index(self.walker.drawn[run].next_state)
+        return self.policy.pair_of(state, index(self.chosen[lane_of(run)]))
+
+    def first_state(self, word: Word) -> int:
+        if self.only_start:
+            return index(self.usual_start)
+        return index(self.start.draw(0, split(word, START)))
+
+    def go_on(self, run: int, restarts: bool, state: int, pair: int, word: Word) -> None:
+        """Settle the next step's state, and if its pair is chosen already, draw its outcome."""
         if self.looks_ahead:
-            self.walker.walk(run, self.chosen[run], word)
+            if restarts:
+                state = self.first_state(word)
+                self.walker.place(run, True, state)
+                spare = split(word, FIRST_ACTION)
+                choice = self.policy.choose(self.values, run, np.uint64(state), spare)
+                pair = self.policy.pair_of(state, index(choice))
+            self.walker.walk(run, pair, word)
+        elif self.walker.has_episodes or restarts:
+            self.walker.place(run, restarts, self.first_state(word) if restarts else state)
 
     def prepare(self, learner: Any, run: int, words: Words) -> None:
         if self.looks_ahead:
-            state = index(self.walker.drawn[run].next_state)
-            self.chosen[run] = self.policy.choose(self.values, run, state, words.spare)
-            self.walker.fetch_outcome(self.chosen[run], words.coming)
+            if self.walker.drawn[run].next_state != self.walker.terminal:
+                self.walker.fetch_outcome(self.next_pair(run), words.coming)
         else:
-            self.walker.walk(run, self.chosen[run], words.own)
+            self.walker.walk(run, self.next_pair(run), words.own)
             self.walker.fetch_values(learner, run)
 
     def teach(self, rule: Any, learner: Any, run: int, n: int, words: Words) -> Move:
-        move = self.walker.last_move(run, index(self.chosen[run]), words.own)
+        pair = self.next_pair(run) if self.looks_ahead else 0
+        move = self.walker.last_move(run, pair, words.own)
         rule.learn(learner, run, n, move)
-        self.go_on(run, move.restarts, move.next_state, words.coming, words.spare)
+        self.go_on(run, move.restarts, move.next_state, pair, words.coming)
         if self.looks_ahead:
             self.walker.fetch_values(learner, run)
-        else:
-            self.walker.fetch_outcome(self.chosen[run], words.coming)
         return move
 
 
@@ -195,8 +229,8 @@ class Sweep(NamedTuple):
     outcomes: Outcomes  # a row for each pair
     drawn: np.ndarray  # [run]
 
-    def spare_word(self, own: Word, coming: Word) -> Word:
-        return own
+    def decide(self, run: int, word: Word) -> None:
+        pass
 
     def begin(self, run: int, word: Word) -> None:
         pass

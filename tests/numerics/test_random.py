@@ -15,8 +15,10 @@ from savar.numerics.random import (
     next_word,
     normal,
     split,
+    stir,
     streams,
 )
+from savar.numerics.vectors import WIDTH, spread, store
 
 MASK = 2**64 - 1
 
@@ -25,7 +27,7 @@ MASK = 2**64 - 1
 def words_of(group, lane, count):
     words = np.empty(count, np.uint64)
     for k in range(count):
-        words[k] = next_word(group, lane)
+        words[k] = next_word(group, lane, 0)
     return words
 
 
@@ -52,6 +54,25 @@ def test_stream_is_xoshiro256_plus_plus():
             s[target] ^= s[source]
         s[2], s[3] = s[2] ^ shifted, rotated(s[3], 45)
     assert words_of(group, 3, 50).tolist() == expected
+
+
+def test_a_vector_of_streams_gives_the_words_of_each():
+    @numba.njit
+    def in_vectors(group, count):
+        words = np.empty(count * WIDTH, np.uint64)
+        for k in range(count):
+            store(words, k * WIDTH, next_word(group, WIDTH, spread(0.0)))
+        return words.reshape(count, WIDTH)
+
+    alone = [words_of(streams(5, 0, LANES)[0], WIDTH + lane, 9) for lane in range(WIDTH)]
+    assert np.array_equal(in_vectors(streams(5, 0, LANES)[0], 9).T, alone)
+
+
+def test_a_word_and_its_stirrings_are_independent():
+    words, cell = words_of(streams(0, 0, 1)[0], 0, 200_000), 0
+    for _ in range(6):
+        cell, words = 4 * cell + (words >> np.uint64(62)).astype(int), stir(words)
+    assert stats.chisquare(np.bincount(cell, minlength=4**6)).pvalue > 0.01
 
 
 def test_split_is_splitmix64():

@@ -112,7 +112,7 @@ def test_glie_reaches_q_star_and_a_fixed_epsilon_does_not(expected):
     errors = []
     for decay in (0.0, 0.4):
         rule = SARSA(1.0, expected=expected, decay=decay)
-        runs = simulate(mdp, rule, Polynomial(1, 0.7), steps=[10**4, 10**6], runs=4)
+        runs = simulate(mdp, rule, Polynomial(1, 0.7), steps=[10**4, 10**6], runs=128)
         errors.append(np.abs(runs.theta - mdp.solve().q.ravel()).max(axis=2).mean(axis=0))
     fixed, glie = errors
     assert glie[1] < glie[0] / 3

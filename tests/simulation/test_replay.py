@@ -39,10 +39,10 @@ LIMITED = Trajectory(time_limit=4)
 UNCACHED_LOOP = numba.njit(_nrt=False, error_model="numpy")(loop.advance)
 
 
-def model(ends):
-    """Three states with 1, 2 and 6 actions, and noisy costs."""
+def model(ends, counts=(1, 2, 6)):
+    """Three states with these numbers of actions, and noisy costs."""
     rng, rows = np.random.default_rng(1), []
-    for state, actions in enumerate((1, 2, 6)):
+    for state, actions in enumerate(counts):
         for action in range(actions):
             for target, probability in enumerate(rng.dirichlet([3] * (STATES + ends))):
                 rows.append((state, action, probability, target, rng.normal(), False, 0.5))
@@ -51,6 +51,8 @@ def model(ends):
 
 CONTINUING, EPISODIC = model(ends=False), model(ends=True)
 REGULAR = savar.examples.garnet(STATES, 3, gamma=0.9)
+REGULAR_EPISODIC = model(ends=True, counts=(3, 3, 3))
+WIDE = model(ends=True, counts=(2, 3, 20))
 
 
 @part
@@ -195,6 +197,13 @@ CASES = [
     (EPISODIC, SARSA(0.9, expected=True, decay=0.2), 2.0),
     (REGULAR, SARSA(0.5, expected=True, sampling=LIMITED), 2.0),
     (REGULAR, DoubleQLearning(), 2.0),
+    (REGULAR_EPISODIC, SARSA(0.5), 2.0),
+    (REGULAR_EPISODIC, SARSA(0.5, expected=True), 2.0),
+    (REGULAR_EPISODIC, DoubleQLearning(), 2.0),
+    (REGULAR_EPISODIC, RelativeQLearning(0.7), 2.0),
+    (REGULAR_EPISODIC, QLearning(features=PSI), 2.0),
+    (REGULAR_EPISODIC, Zap(SARSA(0.5, expected=True)), None),
+    (WIDE, SARSA(0.9, expected=True), 2.0),
     (EPISODIC, DoubleQLearning(sampling=Synchronous()), 2.0),
     (EPISODIC, SARSA(0.5, n=3, sampling=LIMITED), 2.0),
     (CONTINUING, SARSA(0.5, n=4, clock="global"), 2.0),

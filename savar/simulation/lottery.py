@@ -1,0 +1,111 @@
+"""Drawing an action by the values of a state's actions, without a branch.
+
+Each method serves one run, or a vector of consecutive runs from `run` on.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from savar.numerics.jit import index, part
+from savar.numerics.random import Word, stir, uniform
+from savar.numerics.vectors import (
+    WIDTH,
+    Vector,
+    anywhere,
+    bits_of,
+    full,
+    item,
+    load,
+    store,
+    where,
+    width,
+    with_bits,
+    with_item,
+)
+from savar.simulation.actions import Actions
+from savar.simulation.state import per_batch
+
+_TICKET = np.uint64(2**61)  # With any lower bits beside it, this is a positive float.
+
+
+@part
+class Lottery(NamedTuple):
+    """`survey` fills a row for each action with its value. The draws then read the rows."""
+
+    actions: Actions
+    counts: np.ndarray  # [state] how many actions it has
+    rows: np.ndarray  # [action × WIDTH]
+    action_bits: np.uint64  # the last bits of a ticket, which name its action
+    random_bits: np.uint64  # the others
+
+    def get(self, action: int, like: Vector) -> Vector:
+        return load(self.rows, action * WIDTH, like)
+
+    def put(self, action: int, numbers: Vector) -> None:
+        store(self.rows, action * WIDTH, numbers)
+
+    def extent(self, filled: int) -> int:
+        """The same number, but as a constant if it is one, so that loops up to it are unrolled."""
+        return filled if self.actions.wide else self.actions.head
+
+    def survey(self, table: Any, run: int, states: Vector, offsets: Vector) -> tuple[Vector, int]:
+        """In the tables from entry `offsets` on: the least values, and how many rows are filled.
+
+        An action that a state lacks gets NaN, which passes no comparison.
+        """
+        firsts, counts = states, full(0.0, states)
+        for i in range(width(states)):
+            state = index(item(states, i))
+            firsts = with_item(firsts, i, self.actions.pairs_of(state)[0] + index(item(offsets, i)))
+            counts = with_item(counts, i, self.counts[state])
+        filled = index(self.actions.head)
+        while self.actions.wide and anywhere(float(filled) < counts):
+            filled += 1
+        least = values = full(0.0, states)
+        for action in range(filled):
+            for i in range(width(states)):
+                value = table.value(run + np.uint64(i), np.intp(item(firsts, i)) + action)
+                values = with_item(values, i, value)
+            if action >= self.actions.fewest:
+                values = where(float(action) < counts, values, math.nan)
+            self.put(action, values)
+            least = where(values < least, values, least) if action else values
+        return least, filled
+
+    def draw_up_to(self, bound: Vector, filled: int, word: Word) -> Vector:
+        """Uniformly among the actions whose value is at most the bound; the first if none is.
+
+        Each of them gets a random ticket, and the highest wins. The word's own leading bits are
+        left for other uses.
+        """
+        winner = full(0.0, word)
+        for action in range(self.extent(filled)):
+            word = stir(word)
+            ticket = with_bits((word & self.random_bits) | (_TICKET + np.uint64(action)))
+            ticket = where(self.get(action, word) <= bound, ticket, 0.0)
+            winner = where(winner < ticket, ticket, winner) if action else ticket
+        return bits_of(winner) & self.action_bits
+
+    def draw_by_weight(self, filled: int, word: Word) -> Vector:
+        """In proportion to the weights that have been `put` in the rows."""
+        total = self.get(0, word)
+        for action in range(1, self.extent(filled)):
+            total = total + self.get(action, word)
+            self.put(action, total)
+        point, chosen = (1.0 - uniform(word)) * total, full(np.uint64(0), word)
+        for action in range(1, self.extent(filled)):
+            chosen = where(self.get(action - 1, word) < point, np.uint64(action), chosen)
+        return chosen
+
+    def pair_of(self, state: int, choice: int) -> int:
+        return index(self.actions.pairs_of(state)[0] + choice)
+
+
+def lottery_on(actions: Actions) -> Lottery:
+    counts = np.diff(actions.pair_start)
+    most = int(counts.max())
+    names = np.uint64(2 ** most.bit_length())
+    rows = per_batch(np.zeros(most * WIDTH))
+    return Lottery(actions, counts.astype(float), rows, names - np.uint64(1), _TICKET - names)
