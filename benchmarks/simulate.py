@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numba
@@ -157,16 +158,18 @@ def two_cores() -> Iterator[Row]:
 
 
 def other_rules(name: str, mdp: savar.MDP) -> Iterator[Row]:
+    """Against Q-learning with uniform exploration, which is its fastest."""
     size = {"steps": [10**6], "runs": 32, "workers": 1}
     base = timed_simulation(mdp, savar.QLearning(), **size)[0]
     rules = {
         "relative Q-learning": savar.RelativeQLearning(),
-        "ε-greedy Q-learning": savar.QLearning(sampling=savar.Trajectory(savar.EpsilonGreedy())),
-        "softmax Q-learning": savar.QLearning(sampling=savar.Trajectory(savar.Softmax(1.0))),
         "double Q-learning": savar.DoubleQLearning(),
         "SARSA": savar.SARSA(),
         "Expected SARSA": savar.SARSA(expected=True),
         "TD(0)": savar.TD(),
+        "ε-greedy Q-learning": savar.QLearning(sampling=savar.Trajectory(savar.EpsilonGreedy())),
+        "softmax Q-learning": savar.QLearning(sampling=savar.Trajectory(savar.Softmax(1.0))),
+        "GLIE SARSA": savar.SARSA(1.0, decay=0.5),
     }
     for rule_name, rule in rules.items():
         seconds = timed_simulation(mdp, rule, **size)[0]
@@ -178,4 +181,8 @@ def run() -> Iterator[Row]:
         yield from against_peers(*size)
     yield from two_cores()
     yield from other_rules("six-state", savar.examples.six_state(gamma=GAMMA))
-    yield from other_rules("100 states", savar.examples.garnet(100, ACTIONS, gamma=GAMMA))
+    for states, actions in (100, ACTIONS), (50, 10):
+        mdp = savar.examples.garnet(states, actions, gamma=GAMMA)
+        yield from other_rules(f"{states} × {actions}", mdp)
+    for name in "FrozenLake-v1", "Taxi-v4":
+        yield from other_rules(name, savar.MDP.from_gymnasium(gymnasium.make(name), gamma=GAMMA))

@@ -19,6 +19,7 @@ HEAD_COVERS, LEAST_HEAD, MOST_HEAD = 0.9, 4, 16
 @part
 class Actions(NamedTuple):
     regular: bool  # whether every state has just the head
+    strided: bool  # whether all do but the terminal
     fewest: Known  # how much of the head every state has
     head: Known
     wide: bool  # whether any state has more
@@ -28,7 +29,7 @@ class Actions(NamedTuple):
         """The first, and how many."""
         if self.regular:
             return self.head * state, index(self.head)
-        first = index(self.pair_start[state])
+        first = self.head * state if self.strided else index(self.pair_start[state])
         return first, self.pair_start[state + 1] - first
 
 
@@ -41,6 +42,7 @@ def actions_of(dynamics: Dynamics, terminal_counts: bool) -> Actions:
     head = most if fewest == most else min(most, int(usual))
     return Actions(
         regular=fewest == most,
+        strided=bool((np.diff(dynamics.pair_start) == head).all()),
         fewest=Known(min(fewest, head)),
         head=Known(head),
         wide=most > head,
