@@ -256,8 +256,15 @@ def nothing_drawn(dynamics: Dynamics) -> np.ndarray:
 
 
 def outcomes_by_pair(dynamics: Dynamics) -> Outcomes:
-    law = alias_table(dynamics.probability, dynamics.outcome_start)
-    return _outcomes(dynamics, law, np.arange(len(dynamics.cost)))
+    """Unless it would more than double them, the rows are made even with outcomes of weight 0."""
+    first, sizes = dynamics.outcome_start[:-1], np.diff(dynamics.outcome_start)
+    lengths = sizes if sizes.max() > 2 * sizes.mean() else np.full_like(sizes, sizes.max())
+    row_start = np.append(0, np.cumsum(lengths))
+    row = np.repeat(np.arange(len(sizes)), lengths)
+    column = np.arange(len(row)) - row_start[row]
+    items = first[row] + np.minimum(column, sizes[row] - 1)
+    law = alias_table(dynamics.probability[items] * (column < sizes[row]), row_start)
+    return _outcomes(dynamics, law, items)
 
 
 def outcomes_by_state(dynamics: Dynamics, behavior: Floats) -> Outcomes:
