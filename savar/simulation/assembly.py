@@ -126,11 +126,9 @@ def _walker(
     footprint = outcomes.law.cells.nbytes + LANES * bytes_per_run(table)
     prefetches = problem.features is None and footprint > PREFETCH_BYTES
     has_episodes = time_limit is not None or bool(dynamics.episodic)
-    if prefetches or not by_state:  # A small `Chain` gains too little for another variant.
-        rows = dynamics.n_states + has_episodes if by_state else dynamics.n_pairs
-        outcomes = outcomes._replace(law=outcomes.law.up_to(rows))
+    rows = dynamics.n_states + has_episodes if by_state else dynamics.n_pairs
     return sampling.Walker(
-        outcomes=outcomes,
+        outcomes=outcomes._replace(law=outcomes.law.up_to(rows)),
         drawn=sampling.nothing_drawn(dynamics),
         terminal=np.uint32(dynamics.n_states),
         has_episodes=has_episodes,
