@@ -163,10 +163,11 @@ def _rule(problem: Problem, behavior: Any, sampler: Any, frozen_policy: bool) ->
     rule, gamma, dynamics = problem.rule, problem.gamma, problem.dynamics
     policy = _target_policy(problem, behavior, frozen_policy)
     if isinstance(rule, algorithms.DoubleQLearning):
+        starts = np.array([0, _second_table(problem)], np.uint32)
         if frozen_policy:
-            return rules.FrozenDouble(policy, gamma, _second_table(problem))
+            return rules.FrozenDouble(policy, gamma, starts)
         lottery, scouted = lottery_on(_actions(problem)), not isinstance(sampler, sampling.Sweep)
-        return rules.Double(lottery, gamma, _second_table(problem), scouted, _choices())
+        return rules.Double(lottery, gamma, starts, scouted, _choices())
     if isinstance(rule, algorithms.QIteration):
         outcome_start, next_state = (
             indices.astype(np.uint32) for indices in (dynamics.outcome_start, dynamics.next_state)

@@ -53,13 +53,14 @@ class Iteration(NamedTuple):
 
 
 @inlined
-def _own_and_other(word: Word, second_table: int) -> tuple[int, int]:
+def _own_and_other(word: Word, starts: np.ndarray) -> tuple[int, int]:
     """The first entries of the two tables, by a coin.
 
-    The coin is the word's last bit, on which no outcome more probable than 2⁻⁶³ depends.
+    The coin is the word's last bit, on which no outcome more probable than 2⁻⁶³ depends. It indexes
+    an array because LLVM turns arithmetic on it into a branch, for some processors.
     """
-    own = index(word & np.uint64(1)) * second_table
-    return own, index(second_table - own)
+    coin = index(word & np.uint64(1))
+    return index(starts[coin]), index(starts[1 - coin])
 
 
 @part
@@ -68,7 +69,7 @@ class Double(NamedTuple):
 
     lottery: Lottery  # breaks ties
     gamma: float
-    second_table: int  # its first entry
+    starts: np.ndarray  # [table] its first entry
     scouted: bool  # whether the loop calls `look` before `learn`
     seen: np.ndarray  # [lane] the greedy action ahead
 
@@ -76,14 +77,14 @@ class Double(NamedTuple):
         """For one run, or a vector of them, that will move to these states."""
         own = word
         for i in range(width(word)):
-            own = with_item(own, i, _own_and_other(item(word, i), self.second_table)[0])
+            own = with_item(own, i, _own_and_other(item(word, i), self.starts)[0])
         least, filled = self.lottery.survey(learner.table, run, states, own)
         store(self.seen, lane_of(run), self.lottery.draw_up_to(least, filled, word * _FOR_TIES))
 
     def learn(self, learner: Any, run: int, n: int, move: Move) -> None:
         if not self.scouted:
             self.look(learner, run, np.uint64(move.next_state), move.word)
-        own, other = _own_and_other(move.word, self.second_table)
+        own, other = _own_and_other(move.word, self.starts)
         best = self.lottery.pair_of(move.next_state, index(self.seen[lane_of(run)]))
         target = move.cost + learner.read(run, other + best, self.gamma)
         learner.update(run, n, own + move.pair, target)
@@ -95,10 +96,10 @@ class FrozenDouble(NamedTuple):
 
     policy: Fixed
     gamma: float
-    second_table: int
+    starts: np.ndarray
 
     def learn(self, learner: Any, run: int, n: int, move: Move) -> None:
-        own, other = _own_and_other(move.word, self.second_table)
+        own, other = _own_and_other(move.word, self.starts)
         target = move.cost + self.policy.mean(learner, run, move.next_state, self.gamma, other)
         learner.update(run, n, own + move.pair, target)
 
