@@ -1,8 +1,8 @@
 """Short vectors for kernels, so that one instruction serves several runs.
 
-A vector holds floats, words or truth values. Operators and the functions here act on each element,
-and take plain numbers too, so the same code serves one run or many and gives each the same bits.
-numba's own vectoriser leaves short nested loops, and `exp`, as they are.
+A vector holds floats (with + − * < <= >), words (+ * & | ^ << >>) or truth values. These operators
+and the functions here take plain numbers too, so the same code serves one run or many, and gives
+each the same bits. numba's own vectoriser leaves short nested loops, and `exp`, as they are.
 """
 
 import operator
@@ -138,6 +138,7 @@ def full(_: Any, number: Any, like: Any) -> Any:
 
 @_intrinsic
 def width(_: Any, vector: Any) -> Any:
+    """WIDTH, or 1 for a plain number, which is its own only item."""
     count = WIDTH if isinstance(vector, _Vector) else 1
     return types.intp(vector), lambda context, *_: context.get_constant(types.intp, count)
 
@@ -152,6 +153,8 @@ def item(_: Any, vector: Any, position: Any) -> Any:
 
 @_intrinsic
 def with_item(_: Any, vector: Any, position: Any, number: Any) -> Any:
+    """A copy, with this number at this position."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         whole, at, new = values
         return builder.insert_element(whole, new, at) if isinstance(vector, _Vector) else new
@@ -178,6 +181,7 @@ def load(_: Any, array: Any, at: Any, like: Any) -> Any:
 
 @_intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    """The reverse of `load`. Neither checks bounds, even under NUMBA_BOUNDSCHECK."""
     kind = _shaped(array.dtype, vector)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -202,6 +206,8 @@ def where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 @_intrinsic
 def anywhere(_: Any, condition: Any) -> Any:
+    """Whether it holds for some item."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = ir.IntType(WIDTH if isinstance(condition, _Vector) else 1)
         return builder.icmp_unsigned("!=", builder.bitcast(values[0], bits), bits(0))

@@ -1,7 +1,7 @@
 """Where each state's actions lie in a table.
 
-State n, after the model's own, is the terminal, and owns the one entry d. A table overhangs it with
-zeros, so a kernel may read as many entries from any state on as the widest state has.
+State n, after the model's own, is the terminal, and owns the one entry d. θ ends in enough zeros
+that a kernel may read `most_actions` entries from any state's first on.
 """
 
 from typing import NamedTuple
@@ -23,6 +23,7 @@ class Actions(NamedTuple):
     fewest: Known  # how much of the head every state has
     head: Known
     wide: bool  # whether any state has more
+    most: int
     pair_start: np.ndarray  # [state + 1]
 
     def pairs_of(self, state: int) -> tuple[int, int]:
@@ -37,19 +38,19 @@ def actions_of(dynamics: Dynamics, terminal_counts: bool) -> Actions:
     """Unless the terminal counts, the zeros after it may pass for further actions of its own."""
     pair_start = np.append(dynamics.pair_start, dynamics.n_pairs + 1)
     counts = np.diff(pair_start if dynamics.episodic and terminal_counts else dynamics.pair_start)
-    fewest, most = int(counts.min()), int(counts.max())
+    fewest, most = int(counts.min()), most_actions(dynamics)
     usual = np.clip(np.quantile(counts, HEAD_COVERS, method="higher"), LEAST_HEAD, MOST_HEAD)
     head = most if fewest == most else min(most, int(usual))
     return Actions(
         regular=fewest == most,
-        strided=bool((np.diff(dynamics.pair_start) == head).all()),
+        strided=dynamics.actions_per_state == head,
         fewest=Known(min(fewest, head)),
         head=Known(head),
         wide=most > head,
+        most=most,
         pair_start=pair_start.astype(np.uint32),
     )
 
 
-def overhang(dynamics: Dynamics) -> int:
-    """How many entries from the terminal's on may be read."""
+def most_actions(dynamics: Dynamics) -> int:
     return int(np.diff(dynamics.pair_start).max())

@@ -12,7 +12,7 @@ from savar.numerics.arrays import Floats, require_memory
 from savar.numerics.jit import Known
 from savar.numerics.random import LANES
 from savar.simulation import gains, policies, rules, sampling, zap
-from savar.simulation.actions import Actions, actions_of, overhang
+from savar.simulation.actions import Actions, actions_of, most_actions
 from savar.simulation.learner import (
     Clock,
     Features,
@@ -67,10 +67,10 @@ def _widened(problem: Problem, values: Floats) -> Floats:
 
 
 def _second_table(problem: Problem) -> Any:
-    """Its first entry: at a cache line past the overhang, unless that would widen Zap's matrix."""
+    """Its first entry: at a cache line after some zeros, unless that would widen Zap's matrix."""
     if isinstance(problem.algorithm, algorithms.Zap):
         return np.uint32(problem.dynamics.n_pairs + 1)
-    entries = problem.dynamics.n_pairs + overhang(problem.dynamics)
+    entries = problem.dynamics.n_pairs + most_actions(problem.dynamics)
     return np.uint32(entries + -entries % FLOATS_PER_LINE)
 
 
@@ -83,7 +83,7 @@ def _choices() -> np.ndarray:
 
 
 def _behavior(problem: Problem, frozen_policy: bool) -> Any:
-    """The policy that picks actions one at a time, or None if a `Chain` can do without."""
+    """The policy that chooses each step's action, or None if a `Chain` can do without."""
     dynamics, exploration = problem.dynamics, problem.rule.exploration
     if frozen_policy:
         return policies.fixed_on(dynamics, problem.behavior) if _looks_ahead(problem.rule) else None
@@ -154,7 +154,10 @@ def _target_policy(problem: Problem, behavior: Any, frozen_policy: bool) -> Any:
 
 
 def _actions(problem: Problem) -> Actions:
-    """A terminal that is held at 0 can pass for any number of actions, unless Zap notes each."""
+    """A terminal that is held at 0 can pass for any number of actions, but not under Zap.
+
+    Zap notes each action in its slope, and has no zeros between its first table and its second.
+    """
     counts = problem.learns_terminal or isinstance(problem.algorithm, algorithms.Zap)
     return actions_of(problem.dynamics, terminal_counts=counts)
 
@@ -200,15 +203,15 @@ def _learner(problem: Problem, schedule: Schedule, theta0: Floats, bound: float)
     slope = getattr(gain, "slope", None)
     if isinstance(problem.rule.sampling, Synchronous):
         gain = gains.Deferred(gain, per_run(np.zeros(len(theta))))
-    clock = _clock(problem, schedule)
-    table = _table(problem, iterate_from(theta, clock.by_visits, overhang(problem.dynamics)))
+    clock, overhang = _clock(problem, schedule), most_actions(problem.dynamics) - 1
+    table = _table(problem, iterate_from(theta, clock.by_visits, overhang))
     return Learner(table, level, clock, gain, slope, bound, per_run(False, bool))
 
 
 def _table(problem: Problem, theta: Iterate) -> Any:
     if problem.features is None or problem.eligibility is None:
         return Table(theta)
-    zeros = np.zeros((overhang(problem.dynamics), problem.size))
+    zeros = np.zeros((most_actions(problem.dynamics), problem.size))  # for the terminal and beyond
     psi, zeta = (
         np.ascontiguousarray(np.vstack([basis, zeros]))
         for basis in (problem.features, problem.eligibility)

@@ -1,4 +1,4 @@
-"""Drawing an action by the values of a state's actions, without a branch.
+"""Drawing an action by the values of a state's actions, with no branch on those values.
 
 Each method serves one run, or a vector of consecutive runs from `run` on.
 """
@@ -47,7 +47,7 @@ class Lottery(NamedTuple):
         store(self.rows, action * WIDTH, numbers)
 
     def extent(self, filled: int) -> int:
-        """The same number, but as a constant if it is one, so that loops up to it are unrolled."""
+        """`filled`, made a compile-time constant where it cannot vary, so that loops unroll."""
         return filled if self.actions.wide else self.actions.head
 
     def survey(self, table: Any, run: int, states: Vector, offsets: Vector) -> tuple[Vector, int]:
@@ -77,8 +77,8 @@ class Lottery(NamedTuple):
     def draw_up_to(self, bound: Vector, filled: int, word: Word) -> Vector:
         """Uniformly among the actions whose value is at most the bound; the first if none is.
 
-        Each of them gets a random ticket, and the highest wins. The word's own leading bits are
-        left for other uses.
+        Each of them gets a random ticket, and the highest wins. The word is stirred before the
+        first ticket, so the caller may use `uniform(word)` as an independent coin.
         """
         winner = full(0.0, word)
         for action in range(self.extent(filled)):
@@ -104,8 +104,6 @@ class Lottery(NamedTuple):
 
 
 def lottery_on(actions: Actions) -> Lottery:
-    counts = np.diff(actions.pair_start)
-    most = int(counts.max())
-    names = np.uint64(2 ** most.bit_length())
-    rows = per_batch(np.zeros(most * WIDTH))
+    counts, names = np.diff(actions.pair_start), np.uint64(2 ** actions.most.bit_length())
+    rows = per_batch(np.zeros(actions.most * WIDTH))
     return Lottery(actions, counts.astype(float), rows, names - np.uint64(1), _TICKET - names)

@@ -18,7 +18,7 @@ from savar.simulation.actions import Actions
 from savar.simulation.lottery import Lottery, lottery_on
 from savar.simulation.state import per_run
 
-NEGLIGIBLE = 100.0  # No draw can tell a weight this many powers of two below the total from less.
+NEGLIGIBLE = 100.0  # A share of the total below 2⁻¹⁰⁰ is never drawn, so weights can be capped.
 EARLY_VISITS = 2**14  # From here on, a recursion gives ε/k^decay to a relative 10⁻¹⁰.
 
 _HISTORY = np.dtype([("visits", np.int64), ("epsilon", np.float64)], align=True)
@@ -26,7 +26,7 @@ _HISTORY = np.dtype([("visits", np.int64), ("epsilon", np.float64)], align=True)
 
 @part
 class Greedy(NamedTuple):
-    """The action of least value."""
+    """The action of least value. For one run, arithmetic masks are quicker than a `Lottery`'s."""
 
     actions: Actions
     absent: np.ndarray  # [state × head] 0, or ∞ for an action that the state lacks
@@ -126,8 +126,8 @@ class Softmax(NamedTuple):
 
     def choose(self, table: Any, run: int, states: Vector, word: Word) -> Vector:
         least, filled = self.lottery.survey(table, run, states, full(np.uint64(0), states))
-        # Scaled so that the first weighs 1, which spares it an exponential. An action that the
-        # state lacks gets a weight too small to change the total.
+        # The first action weighs 1, which spares it an exponential, and the best weighs 2^lead. An
+        # action that the state lacks gets a weight too small to change the total.
         lead = (self.lottery.get(0, word) - least) * self.coldness
         lead = where(lead < NEGLIGIBLE, lead, NEGLIGIBLE)
         self.lottery.put(0, full(1.0, word))

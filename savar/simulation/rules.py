@@ -12,7 +12,7 @@ from savar.simulation.policies import Fixed
 from savar.simulation.sampling import Move, lane_of
 
 FADED = 2.0**-60  # a trace this far below a fresh one moves nothing, and is dropped
-_FOR_TIES = np.uint64(0x9E3779B97F4A7C15)  # parts the tickets for ties from the behaviour's
+_FOR_TIES = np.uint64(0x9E3779B97F4A7C15)  # separates the tickets for ties from the behaviour's
 
 
 @part

@@ -17,7 +17,7 @@ from savar.numerics.random import LANES, AliasTable, Word, alias_table, normal, 
 from savar.numerics.vectors import Vector, store, width, with_item
 from savar.simulation.state import per_run
 
-# A step's own word draws its outcome and, once stirred, its action. These splits draw the rest.
+# A step's own word draws its outcome and, once stirred, an action. These splits draw the rest.
 NOISE, START, FIRST_ACTION = range(1, 4)
 
 _OUTCOME = np.dtype(
@@ -71,7 +71,7 @@ class Walker(NamedTuple):
     """Where each run is. The terminal stands for the start of the next episode."""
 
     outcomes: Outcomes
-    drawn: np.ndarray  # [run] its last outcome
+    drawn: np.ndarray  # [run] its last outcome, whose next state `place` may change
     terminal: np.uint32
     has_episodes: bool
     limited: bool
@@ -87,7 +87,7 @@ class Walker(NamedTuple):
         return index(self.terminal if timed_out else self.drawn[run].next_state)
 
     def next_states(self, run: int, like: Word) -> Vector:
-        """Where the last move led, for one run or a vector of them."""
+        """The `next_state` of `drawn`, for one run or a vector of them."""
         states = like
         for i in range(width(like)):
             states = with_item(states, i, self.drawn[run + np.uint64(i)].next_state)

@@ -1,5 +1,9 @@
 """The law of each choice of action, whether a run makes it alone or in a vector."""
 
+import os
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
@@ -121,3 +125,17 @@ def test_a_decaying_epsilon_keeps_ten_digits(decay):
     policy = policies.epsilon_greedy_on(actions_of(model(0).dynamics, True), 0.7, decay)
     expected = 0.7 / np.arange(1, 10**6 + 1) ** decay
     np.testing.assert_allclose(epsilons(replicate(policy, 1), 10**6), expected, rtol=1e-10)
+
+
+def test_reads_past_a_state_stay_inside_their_arrays(tmp_path):
+    """The narrow last state, and the terminal, are read as far as the wide first state is."""
+    script = """
+import numpy as np, savar
+rows = [(x, u, 0.5, y, u) for x, n in enumerate([20, 1]) for u in range(n) for y in (1 - x, 2)]
+mdp, sampling = savar.MDP.from_outcomes(rows, gamma=0.5), savar.Trajectory(savar.EpsilonGreedy())
+for rule in savar.DoubleQLearning(sampling=sampling), savar.QLearning(features=np.eye(21)):
+    savar.simulate(mdp, rule, 1.0, steps=200, runs=9)
+"""
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    result = subprocess.run([sys.executable, "-c", script], env=checked, capture_output=True)
+    assert result.returncode == 0, result.stderr.decode()
