@@ -19,18 +19,16 @@ HEAD_COVERS, LEAST_HEAD, MOST_HEAD = 0.9, 4, 16
 @part
 class Actions(NamedTuple):
     regular: bool  # whether every state has just the head
-    strided: bool  # whether all do but the terminal
     fewest: Known  # how much of the head every state has
     head: Known
     wide: bool  # whether any state has more
-    most: int
     pair_start: np.ndarray  # [state + 1]
 
     def pairs_of(self, state: int) -> tuple[int, int]:
         """The first, and how many."""
         if self.regular:
             return self.head * state, index(self.head)
-        first = self.head * state if self.strided else index(self.pair_start[state])
+        first = index(self.pair_start[state])
         return first, self.pair_start[state + 1] - first
 
 
@@ -43,11 +41,9 @@ def actions_of(dynamics: Dynamics, terminal_counts: bool) -> Actions:
     head = most if fewest == most else min(most, int(usual))
     return Actions(
         regular=fewest == most,
-        strided=dynamics.actions_per_state == head,
         fewest=Known(min(fewest, head)),
         head=Known(head),
         wide=most > head,
-        most=most,
         pair_start=pair_start.astype(np.uint32),
     )
 

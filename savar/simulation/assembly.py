@@ -12,7 +12,7 @@ from savar.numerics.arrays import Floats, require_memory
 from savar.numerics.jit import Known
 from savar.numerics.random import LANES
 from savar.simulation import gains, policies, rules, sampling, zap
-from savar.simulation.actions import Actions, actions_of, most_actions
+from savar.simulation.actions import most_actions
 from savar.simulation.learner import (
     Clock,
     Features,
@@ -87,10 +87,12 @@ def _behavior(problem: Problem, frozen_policy: bool) -> Any:
     dynamics, exploration = problem.dynamics, problem.rule.exploration
     if frozen_policy:
         return policies.fixed_on(dynamics, problem.behavior) if _looks_ahead(problem.rule) else None
+    counts = _terminal_counts(problem)
     if isinstance(exploration, EpsilonGreedy):
-        return policies.epsilon_greedy_on(_actions(problem), exploration.epsilon, exploration.decay)
+        greedy, lottery = policies.greedy_on(dynamics, counts), lottery_on(dynamics, counts)
+        return policies.epsilon_greedy_on(greedy, lottery, exploration.epsilon, exploration.decay)
     if isinstance(exploration, Softmax):
-        return policies.softmax_on(_actions(problem), exploration.temperature)
+        return policies.softmax_on(lottery_on(dynamics, counts), exploration.temperature)
     return None
 
 
@@ -150,27 +152,28 @@ def _target_policy(problem: Problem, behavior: Any, frozen_policy: bool) -> Any:
         return policies.fixed_on(problem.dynamics, problem.target_policy)
     if isinstance(problem.rule, algorithms.SARSA):
         return behavior
-    return policies.greedy_on(_actions(problem))
+    return policies.greedy_on(problem.dynamics, _terminal_counts(problem))
 
 
-def _actions(problem: Problem) -> Actions:
+def _terminal_counts(problem: Problem) -> bool:
     """A terminal that is held at 0 can pass for any number of actions, but not under Zap.
 
     Zap notes each action in its slope, and has no zeros between its first table and its second.
     """
-    counts = problem.learns_terminal or isinstance(problem.algorithm, algorithms.Zap)
-    return actions_of(problem.dynamics, terminal_counts=counts)
+    under_zap = isinstance(problem.algorithm, algorithms.Zap)
+    return bool(problem.dynamics.episodic and (problem.learns_terminal or under_zap))
 
 
 def _rule(problem: Problem, behavior: Any, sampler: Any, frozen_policy: bool) -> Any:
     rule, gamma, dynamics = problem.rule, problem.gamma, problem.dynamics
     policy = _target_policy(problem, behavior, frozen_policy)
     if isinstance(rule, algorithms.DoubleQLearning):
-        starts = np.array([0, _second_table(problem)], np.uint32)
+        coin = rules.Coin(_second_table(problem))
         if frozen_policy:
-            return rules.FrozenDouble(policy, gamma, starts)
-        lottery, scouted = lottery_on(_actions(problem)), not isinstance(sampler, sampling.Sweep)
-        return rules.Double(lottery, gamma, starts, scouted, _choices())
+            return rules.FrozenDouble(policy, gamma, coin)
+        lottery = lottery_on(dynamics, _terminal_counts(problem))
+        scouted = not isinstance(sampler, sampling.Sweep)
+        return rules.Double(lottery, gamma, coin, scouted, _choices())
     if isinstance(rule, algorithms.QIteration):
         outcome_start, next_state = (
             indices.astype(np.uint32) for indices in (dynamics.outcome_start, dynamics.next_state)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from savar.models.dynamics import Dynamics
 from savar.numerics.jit import index, part
 from savar.numerics.random import Word, stir, uniform
 from savar.numerics.vectors import (
@@ -24,7 +25,7 @@ from savar.numerics.vectors import (
     with_bits,
     with_item,
 )
-from savar.simulation.actions import Actions
+from savar.simulation.actions import Actions, actions_of, most_actions
 from savar.simulation.state import per_batch
 
 _TICKET = np.uint64(2**61)  # With any lower bits beside it, this is a positive float.
@@ -103,7 +104,8 @@ class Lottery(NamedTuple):
         return index(self.actions.pairs_of(state)[0] + choice)
 
 
-def lottery_on(actions: Actions) -> Lottery:
-    counts, names = np.diff(actions.pair_start), np.uint64(2 ** actions.most.bit_length())
-    rows = per_batch(np.zeros(actions.most * WIDTH))
+def lottery_on(dynamics: Dynamics, terminal_counts: bool) -> Lottery:
+    actions = actions_of(dynamics, terminal_counts)
+    counts, names = np.diff(actions.pair_start), np.uint64(2 ** most_actions(dynamics).bit_length())
+    rows = per_batch(np.zeros(most_actions(dynamics) * WIDTH))
     return Lottery(actions, counts.astype(float), rows, names - np.uint64(1), _TICKET - names)

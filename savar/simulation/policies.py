@@ -14,8 +14,8 @@ from savar.numerics.arrays import Floats
 from savar.numerics.jit import index, part
 from savar.numerics.random import AliasTable, Word, alias_table, uniform
 from savar.numerics.vectors import Vector, exp2, full, item, multiply_add, where, width, with_item
-from savar.simulation.actions import Actions
-from savar.simulation.lottery import Lottery, lottery_on
+from savar.simulation.actions import Actions, actions_of
+from savar.simulation.lottery import Lottery
 from savar.simulation.state import per_run
 
 NEGLIGIBLE = 100.0  # A share of the total below 2⁻¹⁰⁰ is never drawn, so weights can be capped.
@@ -29,6 +29,8 @@ class Greedy(NamedTuple):
     """The action of least value. For one run, arithmetic masks are quicker than a `Lottery`'s."""
 
     actions: Actions
+    terminal_counts: bool  # as in `actions_of`. Such rules branch at an episode's end in any case.
+    terminal: np.uint32  # its state
     absent: np.ndarray  # [state × head] 0, or ∞ for an action that the state lacks
     present: np.ndarray  # [state × head] 1, or 0 for one that it lacks
     shares: np.ndarray  # [state] 1/(its number of actions), which spares a division
@@ -37,6 +39,8 @@ class Greedy(NamedTuple):
         """The least value, and the first pair that has it."""
         (first, count), head = self.actions.pairs_of(state), self.actions.head
         best, action = table.value(run, first), 0
+        if self.terminal_counts and state == self.terminal:
+            return best, first
         for k in range(1, head):
             value = table.value(run, first + k)
             if k >= self.actions.fewest:
@@ -51,6 +55,8 @@ class Greedy(NamedTuple):
     def mean_value(self, learner: Any, run: int, state: int, weight: float) -> float:
         """weight × the mean of the state's values."""
         (first, count), head = self.actions.pairs_of(state), self.actions.head
+        if self.terminal_counts and state == self.terminal:
+            return learner.read(run, first, weight)
         share = weight * (1 / head if self.actions.regular else self.shares[state])
         total = learner.table.value(run, first)
         for k in range(1, head):
@@ -176,18 +182,28 @@ class Taken(NamedTuple):
         return learner.read(run, move.next_pair, discount)
 
 
-def greedy_on(actions: Actions) -> Greedy:
+def greedy_on(dynamics: Dynamics, terminal_counts: bool) -> Greedy:
+    actions = actions_of(dynamics, terminal_counts=False)
     counts = np.diff(actions.pair_start)
     present = (np.arange(0 if actions.regular else actions.head) < counts[:, None]).ravel()
-    return Greedy(actions, np.where(present, 0.0, np.inf), present.astype(float), 1 / counts)
+    return Greedy(
+        actions=actions,
+        terminal_counts=terminal_counts,
+        terminal=np.uint32(dynamics.n_states),
+        absent=np.where(present, 0.0, np.inf),
+        present=present.astype(float),
+        shares=1 / counts,
+    )
 
 
-def epsilon_greedy_on(actions: Actions, epsilon: float, decay: float) -> EpsilonGreedy:
-    history = np.zeros(len(actions.pair_start) - 1 if decay else 0, _HISTORY)
+def epsilon_greedy_on(
+    greedy: Greedy, lottery: Lottery, epsilon: float, decay: float
+) -> EpsilonGreedy:
+    history = np.zeros(len(lottery.counts) if decay else 0, _HISTORY)
     history["epsilon"] = epsilon
     return EpsilonGreedy(
-        greedy=greedy_on(actions),
-        lottery=lottery_on(actions),
+        greedy=greedy,
+        lottery=lottery,
         epsilon=epsilon,
         decays=decay > 0,
         decay=decay,
@@ -196,8 +212,8 @@ def epsilon_greedy_on(actions: Actions, epsilon: float, decay: float) -> Epsilon
     )
 
 
-def softmax_on(actions: Actions, temperature: float) -> Softmax:
-    return Softmax(lottery_on(actions), min(math.log2(math.e) / temperature, sys.float_info.max))
+def softmax_on(lottery: Lottery, temperature: float) -> Softmax:
+    return Softmax(lottery, min(math.log2(math.e) / temperature, sys.float_info.max))
 
 
 def fixed_on(dynamics: Dynamics, policy: Floats) -> Fixed:

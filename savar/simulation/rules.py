@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from savar.numerics.jit import index, inlined, part
+from savar.numerics.jit import index, part
 from savar.numerics.random import Word
 from savar.numerics.vectors import Vector, item, store, width, with_item
 from savar.simulation.lottery import Lottery
@@ -52,15 +52,20 @@ class Iteration(NamedTuple):
         learner.update(run, n, move.pair, target)
 
 
-@inlined
-def _own_and_other(word: Word, starts: np.ndarray) -> tuple[int, int]:
-    """The first entries of the two tables, by a coin.
+@part
+class Coin(NamedTuple):
+    """Picks one of two tables by a word's last bit.
 
-    The coin is the word's last bit, on which no outcome more probable than 2⁻⁶³ depends. It indexes
-    an array because LLVM turns arithmetic on it into a branch, for some processors.
+    No outcome more probable than 2⁻⁶³ depends on that bit.
     """
-    coin = index(word & np.uint64(1))
-    return index(starts[coin]), index(starts[1 - coin])
+
+    second_table: np.uint32  # its first entry
+    last_bit: np.uint64 = np.uint64(1)  # As a constant, LLVM makes it a branch on some processors.
+
+    def own_and_other(self, word: Word) -> tuple[int, int]:
+        """The first entries of the table that is picked, and of the other."""
+        own = index(word & self.last_bit) * index(self.second_table)
+        return own, index(self.second_table - own)
 
 
 @part
@@ -69,7 +74,7 @@ class Double(NamedTuple):
 
     lottery: Lottery  # breaks ties
     gamma: float
-    starts: np.ndarray  # [table] its first entry
+    coin: Coin
     scouted: bool  # whether the loop calls `look` before `learn`
     seen: np.ndarray  # [lane] the greedy action ahead
 
@@ -77,14 +82,14 @@ class Double(NamedTuple):
         """For one run, or a vector of them, that will move to these states."""
         own = word
         for i in range(width(word)):
-            own = with_item(own, i, _own_and_other(item(word, i), self.starts)[0])
+            own = with_item(own, i, self.coin.own_and_other(item(word, i))[0])
         least, filled = self.lottery.survey(learner.table, run, states, own)
         store(self.seen, lane_of(run), self.lottery.draw_up_to(least, filled, word * _FOR_TIES))
 
     def learn(self, learner: Any, run: int, n: int, move: Move) -> None:
         if not self.scouted:
             self.look(learner, run, np.uint64(move.next_state), move.word)
-        own, other = _own_and_other(move.word, self.starts)
+        own, other = self.coin.own_and_other(move.word)
         best = self.lottery.pair_of(move.next_state, index(self.seen[lane_of(run)]))
         target = move.cost + learner.read(run, other + best, self.gamma)
         learner.update(run, n, own + move.pair, target)
@@ -96,10 +101,10 @@ class FrozenDouble(NamedTuple):
 
     policy: Fixed
     gamma: float
-    starts: np.ndarray
+    coin: Coin
 
     def learn(self, learner: Any, run: int, n: int, move: Move) -> None:
-        own, other = _own_and_other(move.word, self.starts)
+        own, other = self.coin.own_and_other(move.word)
         target = move.cost + self.policy.mean(learner, run, move.next_state, self.gamma, other)
         learner.update(run, n, own + move.pair, target)
 
