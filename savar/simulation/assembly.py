@@ -128,9 +128,10 @@ def _walker(
     footprint = outcomes.law.cells.nbytes + LANES * bytes_per_run(table)
     prefetches = problem.features is None and footprint > PREFETCH_BYTES
     has_episodes = time_limit is not None or bool(dynamics.episodic)
-    rows = dynamics.n_states + has_episodes if by_state else dynamics.n_pairs
+    if by_state:
+        outcomes = outcomes._replace(law=outcomes.law.up_to(dynamics.n_states + has_episodes))
     return sampling.Walker(
-        outcomes=outcomes._replace(law=outcomes.law.up_to(rows)),
+        outcomes=outcomes,
         drawn=sampling.nothing_drawn(dynamics),
         terminal=np.uint32(dynamics.n_states),
         has_episodes=has_episodes,

@@ -106,6 +106,6 @@ class Lottery(NamedTuple):
 
 def lottery_on(dynamics: Dynamics, terminal_counts: bool) -> Lottery:
     actions = actions_of(dynamics, terminal_counts)
-    counts, names = np.diff(actions.pair_start), np.uint64(2 ** most_actions(dynamics).bit_length())
-    rows = per_batch(np.zeros(most_actions(dynamics) * WIDTH))
+    counts, most = np.diff(actions.pair_start), most_actions(dynamics)
+    names, rows = np.uint64(2 ** most.bit_length()), per_batch(np.zeros(most * WIDTH))
     return Lottery(actions, counts.astype(float), rows, names - np.uint64(1), _TICKET - names)

@@ -264,7 +264,7 @@ def outcomes_by_pair(dynamics: Dynamics) -> Outcomes:
     column = np.arange(len(row)) - row_start[row]
     items = first[row] + np.minimum(column, sizes[row] - 1)
     law = alias_table(dynamics.probability[items] * (column < sizes[row]), row_start)
-    return _outcomes(dynamics, law, items)
+    return _outcomes(dynamics, law.up_to(len(sizes)), items)
 
 
 def outcomes_by_state(dynamics: Dynamics, behavior: Floats) -> Outcomes:
