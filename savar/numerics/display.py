@@ -1,6 +1,7 @@
 """One way for every result to print, in a terminal and in a notebook."""
 
 import html
+import math
 import textwrap
 from typing import Any
 
@@ -10,15 +11,16 @@ from savar.printable import printable
 def format_value(value: Any) -> str:
     """Six significant digits for a float; anything else as it prints."""
     if isinstance(value, float):
-        return "infinite" if value == float("inf") else f"{value:.6g}"
+        return "infinite" if value == math.inf else f"{value:.6g}"
     return "none" if value is None else str(value)
 
 
-def with_error(value: float, standard_error: float) -> str:
-    """A sampled figure, as in 0.182 ± 0.004."""
-    if value == float("inf"):
-        return "infinite"
-    return f"{value:.3g} ± {standard_error:.2g}" if standard_error > 0 else f"{value:.3g}"
+def with_error(value: float, standard_error: float | None, digits: int = 3) -> str:
+    """A figure that may be sampled, as in 0.182 ± 0.004."""
+    if not value < math.inf:
+        return "infinite" if value > 0 else "unknown"
+    is_sampled = standard_error is not None and 0 < standard_error < math.inf
+    return f"{value:.{digits}g}" + (f" ± {standard_error:.2g}" if is_sampled else "")
 
 
 class Summary:

@@ -9,12 +9,11 @@ from typing import Any, TypeVar
 
 from savar.errors import Finding, InfiniteVarianceError, PrecisionError, TooLargeError
 from savar.numerics.arrays import Floats
-from savar.numerics.display import format_value
+from savar.numerics.display import format_value, with_error
 from savar.presentation.sections import (
     Row,
     Section,
     audit_json,
-    clock_words,
     error_name,
     schedule_json,
     setting_rows,
@@ -151,7 +150,7 @@ class Analysis:
     def verdict(self) -> str:
         """Does this step reach 1/n, and what should be used instead?"""
         name, best, obstacle = self.problem.algorithm.name, self.best, self._obstacle
-        subject = f"With the step {self.schedule.formula(clock_words(self.problem)[0])}, {name}"
+        subject = f"With the step {self.schedule.formula(self.problem.count)}, {name}"
         if not self.problem.algorithm.takes_step:
             subject = name
         if self.limit:
@@ -166,7 +165,7 @@ class Analysis:
         if self._overshoots:
             cause = "A constant step this large overshoots, so the MSE levels off or diverges."
         if best:
-            advice = f"Use the step g/n with the gain {best.gain:.6g} instead."
+            advice = f"Use the step {self.lin.step} with the gain {best.gain:.6g} instead."
         return f"{subject} does not reach the rate 1/n. {cause} {advice}".rstrip()
 
     def _size(self, limit: Limit) -> str:
@@ -232,7 +231,7 @@ class Analysis:
         if gain is not None and not self.problem.algorithm.default_schedule:
             price = "" if amse is None else f" ({_price(best.rule_of_thumb_cost)})"
             rows.append(("rule of thumb", f"{format_value(gain)}{price}"))
-        least = _sampled(best.amse, best.standard_error)
+        least = with_error(best.amse, best.standard_error, 6)
         return (*rows, ("least AMSE", f"{least} (the limit of n·MSE)"))
 
     def _covariance_section(self, matrix: bool) -> Section:
@@ -248,9 +247,9 @@ class Analysis:
                 power = f"·n^−{self.decay_rate:.3g}" * (self.decay_rate > 0)
                 rows.append(("MSE, to first order", f"{self.leading_coefficient:.6g}{power}"))
             return Section(title, rows=tuple(rows))
-        rows = [(quantity, _sampled(limit.amse, limit.standard_error))]
+        rows = [(quantity, with_error(limit.amse, limit.standard_error, 6))]
         if limit.lower_bound is not None:
-            least = _sampled(limit.lower_bound, limit.lower_bound_standard_error or 0.0)
+            least = with_error(limit.lower_bound, limit.lower_bound_standard_error, 6)
             rows.append(("lower bound, under Σ*", least))
         rows += [(f"variance at {label}", value) for label, value in self._largest().items()]
         table: list[tuple[Any, ...]] = []
@@ -343,7 +342,3 @@ def _price(cost: float) -> str:
     if not cost < math.inf:
         return "infinite variance" if cost == math.inf else "too near the threshold"
     return "as good" if cost < 1.005 else f"{cost:.3g} times the least error"
-
-
-def _sampled(value: float, standard_error: float) -> str:
-    return format_value(value) + f" ± {standard_error:.2g}" * (standard_error > 0)

@@ -10,6 +10,13 @@ from savar.studies.audit import Audit
 
 Row = tuple[str, Any]
 
+_COUNTED = {
+    "n": "all steps",
+    "k": "the episodes",
+    "n(x)": "the visits to state x",
+    "n(x,u)": "the visits to the pair (state x, action u)",
+}
+
 
 @dataclass(frozen=True)
 class Section:
@@ -29,15 +36,6 @@ def error_name(error: Any) -> str:
     return error if isinstance(error, str) else "weighted"
 
 
-def clock_words(problem: Problem) -> tuple[str, str]:
-    """The symbol that the step falls with, and what it counts."""
-    if not problem.counts_visits:
-        return ("k", "the episodes") if problem.clock == "episodes" else ("n", "all steps")
-    if problem.evaluates_policy:
-        return "n(x)", "the visits to state x"
-    return "n(x,u)", "the visits to the pair (state x, action u)"
-
-
 def setting_rows(problem: Problem, error: Any) -> tuple[Row, ...]:
     mdp, sampling = problem.mdp, problem.rule.sampling
     scheme = {IID: "independent", Synchronous: "synchronous"}.get(type(sampling), "a trajectory")
@@ -49,7 +47,7 @@ def setting_rows(problem: Problem, error: Any) -> tuple[Row, ...]:
         ("γ", repr(mdp.gamma)),
         ("size", f"{mdp.n_states:,} states, {problem.size:,} parameters"),
         ("sampling", scheme),
-        ("clock", " counts ".join(clock_words(problem))),
+        ("clock", f"{problem.count} counts {_COUNTED[problem.count]}"),
         ("error", f"{error_name(error)}, from {problem.target}"),
     )
 

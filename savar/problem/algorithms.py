@@ -87,11 +87,11 @@ class Algorithm(ShortRepr):
         """The law of what it reports under the step g/k^exponent, made from `laws.plain`."""
         return laws.plain(measure, exponent)
 
-    def verdict(self, min_gain: float, ties_matter: bool) -> str:
-        """When it reaches the rate 1/n, in a sentence."""
+    def verdict(self, step: str, min_gain: float, ties_matter: bool) -> str:
+        """When it reaches the rate 1/n under a step such as "g/n(x,u)", in a sentence."""
         if not self.takes_step:
             return f"{self.name} reaches the rate 1/n, with no gain to choose."
-        return f"With the step g/n, {self.name} reaches the rate 1/n for g > {min_gain:.6g}."
+        return f"With the step {step}, {self.name} reaches the rate 1/n for g > {min_gain:.6g}."
 
     def apply(self, parts: Any) -> tuple[Any, Any]:
         """What the loop runs: a part with `learn`, and the learner that it is given."""

@@ -116,6 +116,13 @@ class Problem(Layout):
         return self.clock == "visits"
 
     @property
+    def count(self) -> str:
+        """The schedule's k as the literature writes it, as in the step g/n(x,u)."""
+        if self.counts_visits:
+            return "n(x)" if self.evaluates_policy else "n(x,u)"
+        return "k" if self.clock == "episodes" else "n"
+
+    @property
     def has_plain_table(self) -> bool:
         """Whether θ is a table that moves with a scalar gain, and is reported as it is."""
         return self.features is None and self.algorithm.scalar_gain and not self.algorithm.averages

@@ -57,7 +57,8 @@ class OptimalGain(Summary):
     def headline(self) -> str:
         if not self.attained:
             return " ".join(str(finding) for finding in self.findings)
-        return f"The step g/n has the least asymptotic error at g = {self.gain:.6g}."
+        step = self.linearization.step
+        return f"The step {step} has the least asymptotic error at g = {self.gain:.6g}."
 
     def rows(self) -> list[tuple[str, Any]]:
         sampled = [("standard error", self.standard_error)] if self.standard_error else []

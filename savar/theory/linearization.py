@@ -141,6 +141,11 @@ class Linearization(Summary):
         return self._laws.system
 
     @property
+    def step(self) -> str:
+        """The step that a gain g stands for: "g/n", or "g/n(x,u)" under the visits clock."""
+        return f"g/{self.problem.count}" if self.problem else "g/n"
+
+    @property
     def _sign(self) -> int:
         return self.problem.mdp.sign if self.problem else 1
 
@@ -473,7 +478,7 @@ class Linearization(Summary):
     def headline(self) -> str:
         verdict = f"With the step g/n, the MSE falls as 1/n for g > {self.min_gain:.6g}."
         if self.problem:
-            verdict = self.problem.algorithm.verdict(self.min_gain, self.ties_matter)
+            verdict = self.problem.algorithm.verdict(self.step, self.min_gain, self.ties_matter)
         return " ".join([verdict] * (self.min_gain < math.inf) + list(map(str, self.findings)))
 
     def rows(self) -> list[tuple[str, Any]]:

@@ -101,9 +101,12 @@ def test_the_gain_curve_of_one_state(ax):
         (savar.QLearning(clock="global"), "g/n"),
     ],
 )
-def test_the_gain_curve_says_what_the_step_counts(ax, rule, step):
+def test_the_gain_curve_and_the_headlines_say_what_the_step_counts(ax, rule, step):
     lin = savar.linearize(savar.examples.six_state(0.8), rule)
     assert savar.plots.gain_curve(lin, ax=ax).get_xlabel().endswith(step)
+    assert (
+        f"step {step}, " in lin.headline() and f"step {step} has" in lin.optimal_gain().headline()
+    )
 
 
 def test_under_ties_the_gain_curve_has_a_band_and_no_floor(ax):

@@ -185,7 +185,7 @@ def test_the_command_prints_saves_and_reports(tmp_path):
     assert "'=<b>" in files["--table"].read_text()
     page = files["--report"].read_text(encoding="utf-8")
     assert page.count("<img") == 2 and "=&lt;b&gt;" in page and "<b>" not in page
-    assert f"use the step g/n with g = {gain.gain:.4g}" in savar_command(line, path).text
+    assert f"use the step g/n(x,u) with g = {gain.gain:.4g}" in savar_command(line, path).text
 
 
 _OUTPUTS = {"--save": "npz", "--table": "csv", "--report": "html"}

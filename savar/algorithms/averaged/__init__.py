@@ -48,12 +48,12 @@ class Averaged(Method):
     def stays_bounded(self, problem: Problem) -> bool:
         return self.rule.stays_bounded(problem)
 
-    def verdict(self, min_gain: float, ties_matter: bool) -> str:
-        harmonic = f"With the step g/n, {self.name} reaches the rate 1/n for g > {min_gain:.6g}"
+    def verdict(self, step: str, min_gain: float, ties_matter: bool) -> str:
+        harmonic = f"With the step {step}, {self.name} reaches the rate 1/n for g > {min_gain:.6g}"
         if ties_matter:
             return f"{harmonic}. With a slower step it does not."
         optimum = f"Σ*/{1 - self.burn_in:.6g}" if self.burn_in else "Σ*"
-        return f"{harmonic}, but not {optimum}. That needs a polynomial step g/n^ρ, ½ < ρ < 1."
+        return f"{harmonic}, but not {optimum}. That needs a polynomial step {step}^ρ, ½ < ρ < 1."
 
     def law(self, laws: Any, measure: Measure, exponent: float) -> tuple[Any, Measure]:
         from savar.algorithms.averaged.theory import averaged_law

@@ -47,7 +47,7 @@ class VarianceReduced(Method):
         if problem.clock == "episodes":
             raise ArgumentError("An epoch counts steps, not episodes.", "Use another clock.")
 
-    def verdict(self, min_gain: float, ties_matter: bool) -> str:
+    def verdict(self, step: str, min_gain: float, ties_matter: bool) -> str:
         return f"At the end of an epoch, {self.name} has the covariance 4Σ*/n in the limit."
 
     def law(self, laws: Any, measure: Measure, exponent: float) -> tuple[Any, Measure]:

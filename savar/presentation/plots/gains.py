@@ -52,7 +52,7 @@ def gain_curve(
     """
     style.require(lin, "Linearization", "linearize")
     simulated = [style.require(each, "Runs", "simulate") for each in listed(simulated, "simulated")]
-    xlabel = f"Gain g in the step g/{_count(lin)}"
+    xlabel = f"Gain g in the step {lin.step}"
     ylabel = style.error_name("AMSE", error) + " (limit of n·MSE)"
     if lin.problem and (lin.problem.algorithm.averages or lin.min_gain == 0):
         return style.explain(style.axes(ax), _why_no_gain(lin, error), xlabel, ylabel)
@@ -77,13 +77,6 @@ def gain_curve(
     _frame(ax, best, floor)
     style.log_ticks(ax.xaxis)
     return style.finish(ax, xlabel, ylabel, loc="upper center", framealpha=0.9)
-
-
-def _count(lin: Linearization) -> str:
-    """What the step's clock counts: the visits to the entry, or all steps."""
-    if lin.problem is None or not lin.problem.counts_visits:
-        return "n"
-    return "n(x,u)" if lin.problem.has_actions else "n(x)"
 
 
 def _why_no_gain(lin: Linearization, error: Any) -> str:

@@ -46,9 +46,9 @@ class EstimatedGain(Summary):
     findings: tuple[Finding, ...]
 
     def headline(self) -> str:
-        problem = self.empirical.linearization.problem
-        name = problem.algorithm.name if problem else "the rule"
-        advice = f"For {name}, use the step g/n with g = {self.gain:.4g}."
+        lin = self.empirical.linearization
+        name = lin.problem.algorithm.name if lin.problem else "the rule"
+        advice = f"For {name}, use the step {lin.step} with g = {self.gain:.4g}."
         return " ".join([advice, *map(str, self.findings)])
 
     def rows(self) -> list[tuple[str, Any]]:

@@ -189,16 +189,16 @@ class Design(Summary):
     def rows(self) -> list[tuple[str, Any]]:
         rows = [
             ("gain", self.gain),
-            ("AMSE", _with_error(self.amse, self.standard_error)),
+            ("AMSE", with_error(self.amse, self.standard_error, 6)),
             ("above the least possible", f"by at most {math.ceil(1e4 * self.excess) / 100:g}%"),
-            ("present AMSE", _with_error(self.present.amse, self.present.standard_error)),
-            ("saving", _with_error(self.saving, self.saving_standard_error)),
+            ("present AMSE", with_error(self.present.amse, self.present.standard_error, 6)),
+            ("saving", with_error(self.saving, self.saving_standard_error)),
         ]
         if self.budget is not None:
             found = self.saving_at_budget, self.saving_at_budget_standard_error
             mse = self.designed.mse, self.designed.mse_standard_error
-            rows.append(("MSE at the budget", _with_error(*mse)))
-            rows.append(("saving at the budget", _with_error(*found)))
+            rows.append(("MSE at the budget", with_error(*mse)))
+            rows.append(("saving at the budget", with_error(*found)))
         for (state, action), before, after in self.most_wanted():
             pair = f"({state}, {action})" if action != "" else state
             rows.append((f"visit {pair} more", f"{100 * before:.3g}% → {100 * after:.3g}%"))
@@ -223,9 +223,3 @@ def _ratio_error(top: tuple[float, float], bottom: tuple[float, float]) -> float
     if not math.isfinite(ratio):
         return math.nan if math.isnan(ratio) else 0.0
     return ratio * math.hypot(*(e / value for value, e in (top, bottom) if 0 < value < math.inf))
-
-
-def _with_error(value: float, standard_error: float) -> Any:
-    if math.isnan(value):
-        return "unknown"
-    return with_error(value, standard_error) if standard_error > 0 else value

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from savar.errors import NoTheoryError
 from savar.numerics.arrays import Floats, Ints
-from savar.numerics.display import Summary, format_value, with_error
+from savar.numerics.display import Summary, with_error
 from savar.numerics.random import Seed
 from savar.problem.schedules import Schedule
 from savar.simulation.estimates import Estimate
@@ -101,17 +101,17 @@ class Validation(Summary):
         return f"Verdict: {self.verdict}. {self.explanation}"
 
     def rows(self) -> list[tuple[str, Any]]:
-        predicted = _with_error(self.predicted, self.predicted_error, 6)
+        predicted = with_error(self.predicted, self.predicted_error, 6)
         rows: list[tuple[str, Any]] = [
             ("runs × steps", f"{self.n_runs:,} × {self.steps[-1]:,}"),
             ("step", self.schedule.formula("k")),
             ("predicted n·MSE", f"{predicted} ({self.method})"),
-            ("observed n·MSE", _with_error(self.observed, self.standard_error, 6)),
+            ("observed n·MSE", with_error(self.observed, self.standard_error, 6)),
         ]
         if self.expected is not None:
-            rows.append(("expected at this n", _with_error(self.expected, self.expected_error, 6)))
+            rows.append(("expected at this n", with_error(self.expected, self.expected_error, 6)))
         if self.late is not None:
-            rows.append(("at a very large n", _with_error(self.late, self.late_error, 6)))
+            rows.append(("at a very large n", with_error(self.late, self.late_error, 6)))
         if self.bias is not None:
             share = f"{self.bias_share:.1%}"
             if self.predicted_bias:
@@ -123,7 +123,7 @@ class Validation(Summary):
         if self.coverage is not None:
             rows.append(("95% intervals cover", f"{self.coverage:.1%} ± {self.coverage_error:.1%}"))
         if self.slope is not None:
-            slope = _with_error(self.slope, self.slope_error, 3)
+            slope = with_error(self.slope, self.slope_error)
             expected = f" (predicted {self.predicted_slope:.3g})" if self.predicted else ""
             rows.append(("slope of log MSE", f"{slope} from step {self.slope_from:,}{expected}"))
         return rows
@@ -133,9 +133,3 @@ class Validation(Summary):
         from savar.presentation import plots
 
         return plots.validation(self, ax=ax)
-
-
-def _with_error(value: float, error: float | None, digits: int) -> str:
-    if not error or not math.isfinite(value + error):
-        return format_value(value)
-    return f"{value:.{digits}g} ± {error:.2g}"
