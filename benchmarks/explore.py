@@ -59,7 +59,7 @@ def savings() -> None:
         design = savar.optimal_behavior(mdp)
         print(f"{name}: AMSE {design.present.amse:.3g} to {design.amse:.3g}", end=", ")
         print(f"saving {design.saving:.4g}, excess {design.excess:.2%}")
-        for each in (design.present, design.designed) if steps else ():
+        for each in (design.present, design) if steps else ():
             runs = savar.simulate(mdp, each.algorithm, each.schedule, steps=steps, runs=400)
             mse = runs.mse()
             found = f"{steps * mse.mean[-1]:.3g} ± {steps * mse.standard_error[-1]:.2g}"

@@ -1,13 +1,13 @@
 """The error that a step really has at a budget, beside what its limit suggests."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from savar.errors import Finding, SavarError
+from savar.errors import SavarError
 from savar.numerics.display import with_error
-from savar.presentation.sections import Section, schedule_json
+from savar.presentation.sections import Section
 from savar.problem.problem import Problem
 from savar.problem.schedules import Schedule
 from savar.studies.forecast.forecaster import BlowUpError, Forecaster, Options, Precision
@@ -19,89 +19,54 @@ WORTH_A_CHANGE = 0.7  # of the MSE or of the value lost
 PRECISION = Precision(mse=0.05, p_optimal=0.03, least_runs=64)
 
 
-@dataclass(eq=False)
 class Outlook:
-    """Without a schedule, that of the recommended one."""
+    """The forecast of a schedule or, without one, of the recommended one."""
 
-    forecaster: Forecaster
-    budget: int
-    schedule: Schedule | None
-    precision: Precision
+    forecast: Forecast | None = None
+    failure: SavarError | None = None  # why there is no forecast
+    by_the_limit: float | None = None  # the MSE that the limit suggests
+    is_far = False  # whether that would mislead
+    advice: Recommendation | None = None  # a clearly better step, where the limit is no guide
 
-    @classmethod
-    def of(
-        cls,
-        problem: Problem,
-        schedule: Schedule | None,
-        error: Any,
-        theta0: Any,
-        *,
-        budget: Any = None,
-        episodes: Any = None,
-        runs: Any = None,
-        **options: Any,
-    ) -> "Outlook":
-        unit, length = budget_of(problem, budget, episodes)
-        forecaster = Forecaster(problem, error, theta0, unit, Options.of(**options))
-        return cls(forecaster, length, schedule, replace(PRECISION, runs=Precision.of(runs).runs))
-
-    @cached_property
-    def _answer(self) -> Forecast | SavarError:
+    def __init__(
+        self, problem: Problem, schedule: Schedule | None, error: Any, theta0: Any, **options: Any
+    ) -> None:
+        """The options are those of `recommend`."""
+        length = options.pop("budget", None), options.pop("episodes", None)
+        self.schedule, (self.unit, self.budget) = schedule, budget_of(problem, *length)
+        precision = replace(PRECISION, runs=Precision.of(options.pop("runs", None)).runs)
+        forecaster = Forecaster(problem, error, theta0, self.unit, Options.of(**options))
         try:
-            if self.schedule is None:
-                return advise(self.forecaster, self.budget, None, self.precision).forecast
-            sample = self.forecaster.sample(self.schedule, [self.budget], self.precision)
-            return Forecast(self.forecaster, sample)
-        except SavarError as error:
-            return error
+            if schedule is None:
+                ahead = advise(forecaster, self.budget, None, precision).forecast
+            else:
+                ahead = Forecast(forecaster, forecaster.sample(schedule, [self.budget], precision))
+        except SavarError as failure:
+            self.failure, self.is_far = failure, isinstance(failure, BlowUpError)
+        else:
+            self.forecast = ahead
+            if ahead.limit is not None:
+                self.by_the_limit = limit = float(ahead.limit[-1])
+                slack = 2 * ahead.mse_standard_error[-1] + forecaster.negligible
+                self.is_far = not limit / FAR - slack <= ahead.mse[-1] <= FAR * limit + slack
+        if schedule and (self.is_far or (self.forecast and self.by_the_limit is None)):
+            with suppress(SavarError):
+                advice = advise(forecaster, self.budget, None, precision)
+                self.advice = advice if self._is_clearly_better(advice) else None
 
-    @property
-    def forecast(self) -> Forecast | None:
-        return self._answer if isinstance(self._answer, Forecast) else None
-
-    def required(self) -> Forecast:
-        """The forecast, where nothing else could stand in for it."""
-        if isinstance(self._answer, SavarError):
-            raise self._answer
-        return self._answer
-
-    @cached_property
-    def by_the_limit(self) -> float | None:
-        limit = self.forecast.limit if self.forecast else None
-        return None if limit is None else float(limit[-1])
-
-    @cached_property
-    def is_far(self) -> bool:
-        """Whether the limit's figure would mislead."""
-        if (ahead := self.forecast) is None:
-            return isinstance(self._answer, BlowUpError)
-        if (limit := self.by_the_limit) is None:
-            return False
-        mse, slack = ahead.mse[-1], 2 * ahead.mse_standard_error[-1] + self.forecaster.negligible
-        return not limit / FAR - slack <= mse <= FAR * limit + slack
-
-    @cached_property
-    def advice(self) -> Recommendation | None:
-        """A clearly better step for this budget, sought where the limit is no guide."""
-        ahead = self.forecast
-        if self.schedule is None or not (self.is_far or (ahead and self.by_the_limit is None)):
-            return None
-        try:
-            found = advise(self.forecaster, self.budget, None, self.precision)
-        except SavarError:
-            return None
-        if ahead is None or found.mse < WORTH_A_CHANGE * ahead.mse[-1]:
-            return found
-        loss, error = ahead.final_value_loss
+    def _is_clearly_better(self, advice: Recommendation) -> bool:
+        if self.forecast is None or advice.mse < WORTH_A_CHANGE * self.forecast.mse[-1]:
+            return True
+        loss, error = self.forecast.final_value_loss
         slack = 2 * error if error > 0 else 0.0  # An infinite loss has no standard error.
-        return found if found.value_loss < WORTH_A_CHANGE * loss - slack else None
+        return advice.value_loss < WORTH_A_CHANGE * loss - slack
 
     def verdict(self) -> str:
-        length, ahead = f"{self.budget:,} {self.forecaster.unit}", self.forecast
+        length, ahead = f"{self.budget:,} {self.unit}", self.forecast
         if ahead is None:
-            words = [f"There is no figure for {length}. {self._answer}"]
+            words = [f"There is no figure for {length}. {self.failure}"]
         else:
-            step = ahead.schedule.formula("k")
+            step = ahead.schedule.formula(ahead.problem.count)
             step = f"the step {step}" if self.schedule else f"the recommended step, {step},"
             mse = with_error(ahead.mse[-1], ahead.mse_standard_error[-1])
             words = [f"After {length} the MSE under {step} is {mse}."]
@@ -109,37 +74,26 @@ class Outlook:
             words = [f"The limit is no guide at this budget. {words[0]}"]
             words.append(f"The limit would suggest {self.by_the_limit:.3g}.")
         if advice := self.advice:
+            step = advice.schedule.formula(advice.problem.count)
             mse = with_error(advice.mse, advice.mse_standard_error)
-            words.append(f"For this budget use the step {advice.schedule.formula('k')} instead:")
             policy = f", and its policy loses {advice.value_loss:.2g}" * (advice.value_loss > 0)
-            words.append(f"its MSE is {mse}{policy}.")
+            words.append(f"For this budget use the step {step} instead: its MSE is {mse}{policy}.")
         elif ahead and self.is_far:
             words.append("No clearly better step was found.")
         return " ".join(words)
 
-    def findings(self) -> tuple[Finding, ...]:
-        return self.forecast.findings if self.forecast else ()
-
     def section(self) -> Section:
-        rows = tuple(self.forecast.rows()) if self.forecast else ()
-        return Section(f"After {self.budget:,} {self.forecaster.unit}", rows=rows)
+        rows = self.forecast.rows() if self.forecast else ()
+        return Section(f"After {self.budget:,} {self.unit}", rows=rows)
 
     def as_json(self) -> dict[str, Any]:
-        ahead, advice = self.forecast, self.advice
-        figures: Any = (math.nan,) * 6
-        if ahead:
-            figures = ahead.mse[-1], ahead.mse_standard_error[-1]
-            figures += ahead.p_optimal[-1], ahead.p_optimal_standard_error[-1]
-            figures += ahead.final_value_loss
-        names = (
-            f"{name}_at_budget{suffix}"
-            for name in ("mse", "p_optimal", "value_loss")
-            for suffix in ("", "_standard_error")
-        )
-        return {
-            "budget": self.budget,
-            "budget_unit": self.forecaster.unit,
-            **dict(zip(names, figures, strict=True)),
-            "far_from_limit": self.is_far,
-            "better_schedule": advice and schedule_json(advice.schedule),
-        }
+        figures = dict.fromkeys(("mse", "p_optimal", "value_loss"), (math.nan, math.nan))
+        if ahead := self.forecast:
+            figures["mse"] = ahead.mse[-1], ahead.mse_standard_error[-1]
+            figures["p_optimal"] = ahead.p_optimal[-1], ahead.p_optimal_standard_error[-1]
+            figures["value_loss"] = ahead.final_value_loss
+        data: dict[str, Any] = {"budget": self.budget, "budget_unit": self.unit}
+        for name, (value, error) in figures.items():
+            data |= {f"{name}_at_budget": value, f"{name}_at_budget_standard_error": error}
+        better = self.advice and self.advice.schedule
+        return data | {"far_from_limit": self.is_far, "better_schedule": better}

@@ -1,6 +1,8 @@
 """The theory's numbers over a grid of discount factors, δ and gains."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import product
 from typing import Any
@@ -19,10 +21,12 @@ from savar.studies.linearize import linearize
 from savar.theory.linearization import Linearization
 
 Row = dict[str, Any]
+Point = tuple[float | None, tuple[Algorithm, Row]]  # γ, and an algorithm with its swept options
 
-_THRESHOLDS = ["rho_star", "min_gain", "optimal_gain"]
-_AT_ONE_GAIN = ["amse", "standard_error"]
-_RULE_OF_THUMB = ["rule_of_thumb", "rule_of_thumb_amse"]
+_GAINS, _THUMB = ["rho_star", "min_gain", "optimal_gain"], ["rule_of_thumb", "rule_of_thumb_amse"]
+_AT_THE_OPTIMUM = ["gamma", "delta", *_GAINS, "amse", "standard_error", *_THUMB]
+_BY_GAIN = ["gamma", "delta", "gain", "amse", "standard_error", "decay_rate", *_GAINS]
+_BY_GAIN += ["optimal_gain_amse", *_THUMB]
 
 
 def sweep(
@@ -76,9 +80,9 @@ def sweep(
     options = options if delta is None else {"delta": delta, **options}
     if gamma is None and gain is None and not options:
         raise ArgumentError("Nothing to sweep.", "Give a list as gamma=, delta= or gain=.")
-    gammas = _listed(gamma, "gamma", lambda value: number_in(value, "gamma", "[0, 1]"))
-    axes = [_listed(values, name, lambda value: value) for name, values in options.items()]
-    schedules = _listed(gain, "gain", as_schedule)
+    gammas: list[Any] = [number_in(value, "gamma", "[0, 1]") for value in _axis(gamma, "gamma")]
+    axes = [_axis(values, name) for name, values in options.items()]
+    schedules = [as_schedule(value) for value in _axis(gain, "gain")]
     size = math.prod(len(axis) or 1 for axis in (gammas, *axes, schedules))
     require_memory(100 * size, f"A table of {size:,} rows", "Sweep a coarser grid.")
     if error is None:
@@ -92,81 +96,62 @@ def sweep(
         for block in pool.map(partial(_rows_at, mdp, schedules, error), points):
             rows += block
             advance(1)
-    if all(isinstance(row.get("note"), ArgumentError) for row in rows):
+    if all(isinstance(row["note"], ArgumentError) for row in rows):
         raise rows[0]["note"]  # No point accepts the arguments, so the call itself is at fault.
-    return _table(rows, [name for name in options if name != "delta"], bool(schedules), error)
+    table = pd.DataFrame(rows, columns=_BY_GAIN if schedules else _AT_THE_OPTIMUM, dtype=float)
+    for place, name in enumerate((name for name in options if name != "delta"), 2):
+        table.insert(place, name, [row[name] for row in rows])
+    table["error"] = error if isinstance(error, str) else "weighted"
+    return table.assign(note=[str(row["note"]) for row in rows])
 
 
-def _listed(values: Any, name: str, checked: Any) -> list[Any]:
-    if values is None:
-        return []
+def _axis(values: Any, name: str) -> list[Any]:
     if not (items := listed(values, name)):
         raise ArgumentError(f"{name} is empty.", "List some values, or leave it out.")
-    return [checked(value) for value in items]
+    return [] if values is None else items
 
 
-def _rows_at(
-    mdp: MDP,
-    schedules: list[Schedule],
-    error: Any,
-    point: tuple[float | None, tuple[Algorithm, Row]],
-) -> list[Row]:
-    """One linearisation serves every gain. A failure takes the place of the row's note."""
+def _rows_at(mdp: MDP, schedules: list[Schedule], error: Any, point: Point) -> list[Row]:
+    """One linearisation serves every gain."""
     gamma, (algorithm, options) = point
-    mdp = mdp if gamma is None else mdp.with_gamma(gamma)
+    mdp, lin = mdp if gamma is None else mdp.with_gamma(gamma), None
     shared: Row = {"gamma": mdp.gamma, "delta": algorithm.rule.delta, **options}
-    try:
+    with _noting_failure(shared, "optimal_gain_amse", "rule_of_thumb_amse"):
         lin = linearize(mdp, algorithm)
         shared |= {"min_gain": lin.threshold(error), "rho_star": lin.rho_star}
-    except SavarError as failure:
-        gains = [schedule.gain for schedule in schedules] or [math.nan]
-        return [shared | {"gain": gain, "note": failure} for gain in gains]
-    shared |= _optimum(lin, error)
-    if not schedules:
-        return [shared]
-    shared["optimal_gain_amse"] = shared.get("amse")
-    return [shared | _at_gain(lin, schedule, error) for schedule in schedules]
-
-
-def _optimum(lin: Linearization, error: Any) -> Row:
-    try:
         best = lin.optimal_gain(error)
-        return {
+        shared |= {
             "optimal_gain": best.gain,
-            "amse": best.amse,
+            "optimal_gain_amse": best.amse,
             "standard_error": best.standard_error,
             "rule_of_thumb": best.rule_of_thumb,
             "rule_of_thumb_amse": best.rule_of_thumb_amse,
             "note": " ".join(map(str, dict.fromkeys(best.findings + lin.findings))),
         }
-    except InfiniteVarianceError as failure:
-        return {"amse": math.inf, "rule_of_thumb_amse": math.inf, "note": failure}
-    except SavarError as failure:
-        return {"note": failure}
+    if not schedules:
+        return [shared | {"amse": shared.get("optimal_gain_amse")}]
+    return [shared | _at_gain(lin, schedule, error) for schedule in schedules]
 
 
-def _at_gain(lin: Linearization, schedule: Schedule, error: Any) -> Row:
-    row: Row = {"gain": schedule.gain, "amse": math.nan, "standard_error": math.nan}
-    try:
+def _at_gain(lin: Linearization | None, schedule: Schedule, error: Any) -> Row:
+    row: Row = {"gain": schedule.gain, "standard_error": math.nan}
+    if lin is None:
+        return row
+    with _noting_failure(row, "amse"):
         row["decay_rate"] = lin.decay_rate(schedule, error)
-        limit = lin.limit(schedule, error)
-        if limit.rate < 1:
-            return row | {"amse": math.inf, "note": lin.diagnose(schedule, error)[0]}
+        if (limit := lin.limit(schedule, error)).rate < 1:
+            row |= {"amse": math.inf, "note": lin.diagnose(schedule, error)[0]}
+        else:
+            row |= {"amse": limit.amse, "standard_error": limit.standard_error}
+    return row
+
+
+@contextmanager
+def _noting_failure(row: Row, *errors: str) -> Iterator[None]:
+    """A failure becomes the row's note. An infinite variance also fills the columns `errors`."""
+    try:
+        yield
     except InfiniteVarianceError as failure:
-        return row | {"amse": math.inf, "note": failure}
+        row |= dict.fromkeys(errors, math.inf) | {"note": failure}
     except SavarError as failure:
-        return row | {"note": failure}
-    return row | {"amse": limit.amse, "standard_error": limit.standard_error}
-
-
-def _table(rows: list[Row], options: list[str], by_gain: bool, error: Any) -> pd.DataFrame:
-    columns = [*_THRESHOLDS, *_AT_ONE_GAIN]
-    if by_gain:
-        columns = ["gain", *_AT_ONE_GAIN, "decay_rate", *_THRESHOLDS, "optimal_gain_amse"]
-    numbers = pd.DataFrame(rows, columns=["gamma", "delta", *columns, *_RULE_OF_THUMB], dtype=float)
-    for place, name in enumerate(options, 2):
-        numbers.insert(place, name, [row[name] for row in rows])
-    return numbers.assign(
-        error=error if isinstance(error, str) else "weighted",
-        note=[str(row["note"]) for row in rows],
-    )
+        row["note"] = failure

@@ -36,6 +36,7 @@ def test_a_limit_that_no_budget_reaches_is_not_the_headline():
     assert found["better_schedule"]["formula"] == "1"
 
 
+@pytest.mark.slow
 def test_a_large_constant_step_has_more_error_than_first_order_theory():
     found = analyzed("gym:FrozenLake-v1 --alpha 0.85 --runs 100 --effort 0.1 --budget 1e5")
     assert found["mse_coefficient"] == pytest.approx(1.18, abs=0.02)
@@ -63,18 +64,27 @@ def test_without_a_limit_law_the_finite_answer_remains():
     )
 
 
-def test_decay_by_episodes_as_people_type_it():
-    line = (
-        "gym:FrozenLake-v1 --behavior epsilon-greedy --epsilon 1 --epsilon-decay 0.99 "
-        "--epsilon-floor 0.05 --alpha 0.5 --alpha-decay 0.995 --alpha-floor 0.1 --clock episodes "
-        "--episodes 500 --runs 200"
-    )
+DECAY = (
+    "gym:FrozenLake-v1 --behavior epsilon-greedy --epsilon 1 --epsilon-decay 0.99 "
+    "--epsilon-floor 0.05 --alpha 0.5 --alpha-decay 0.995 --alpha-floor 0.1 --clock episodes "
+    "--episodes 500 --runs 200"
+)
+
+
+def decaying():
     rule = greedy(Geometric(1, 0.99, 0.05), clock="episodes")
-    case = gym("FrozenLake-v1"), rule, Geometric(0.5, 0.995, 0.1)
-    runs = savar.simulate(*case, episodes=500, runs=200)
-    assert savar_json(f"simulate {line}")["mse"] == pytest.approx(runs.mse().mean)
-    found, (mse, error, _) = analyzed(line), measured(*case, runs=200, episodes=500)
-    assert abs(found["mse_at_budget"] - mse) < 6 * error
+    return gym("FrozenLake-v1"), rule, Geometric(0.5, 0.995, 0.1)
+
+
+def test_decay_by_episodes_as_people_type_it():
+    runs = savar.simulate(*decaying(), episodes=500, runs=200)
+    assert savar_json(f"simulate {DECAY}")["mse"] == pytest.approx(runs.mse().mean)
+
+
+@pytest.mark.slow
+def test_decay_by_episodes_is_forecast():
+    mse, error, _ = measured(*decaying(), runs=200, episodes=500)
+    assert abs(analyzed(DECAY)["mse_at_budget"] - mse) < 6 * error
 
 
 def test_simulate_prints_and_writes_the_learning_curve():
@@ -89,6 +99,7 @@ def test_solve_gives_the_values_and_the_policy():
     found = savar_json("solve gym:FrozenLake-v1 --table q.csv")
     assert found["start_value"] == pytest.approx(0.542026, abs=1e-6)
     assert found["policy"][5] is None and len(found["q"]) == 16
+    assert (found["states"], found["actions"]) == (list(range(16)), list(range(4)))
     assert "0.823529" in savar_command("solve gym:FrozenLake-v1 --gamma 1").text
 
 

@@ -186,7 +186,7 @@ def test_a_spreadsheets_error_cell_is_no_remark():
 
 def test_one_model_of_a_file_is_selected():
     Path("two.csv").write_text("s,a,idoutcome,next,p,r\n0,0,0,0,1,1\n0,0,1,0,1,2\n")
-    assert "--select ID" in savar_command("analyze two.csv").err
+    assert "--select 0" in savar_command("analyze two.csv").err
     chosen = savar.load("two.csv", 0.99, select=1)
     assert savar_json("analyze two.csv --select 1")["model_hash"] == chosen.fingerprint
 
@@ -383,15 +383,18 @@ def test_help(command):
     assert savar_command(command, "--help").status == 0
 
 
-def test_the_manual_lists_every_option_and_its_analyses_run():
+@pytest.mark.parametrize("forecast", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_manual_lists_every_option_and_its_analyses_run(forecast):
     manual = MANUAL.read_text(encoding="utf-8")
-    groups = [group for group in vars(options).values() if isinstance(group, options.Group)]
-    flags = {options.flag(option.name) for group in groups for option in group.options}
+    groups = [group for name, group in vars(options).items() if name.isupper()]
+    flags = {options.flag(name) for group in groups if isinstance(group, dict) for name in group}
+    assert {"--gamma", "--matrix"} <= flags
     assert flags <= set(re.findall(r"`(--[a-z0-9-]+)", manual))
     lines = re.findall(r"^savar (?:analyze|audit) .*", manual, re.MULTILINE)
     assert lines
     for line in lines:
-        assert savar_command("", *shlex.split(line, comments=True)[1:]).status == 0, line
+        _, command, *options_given = shlex.split(line, comments=True)
+        assert savar_command(command, *options_given, forecast=forecast).status == 0, line
 
 
 @pytest.mark.parametrize(("sampling", "rows"), [("iid", 11), ("synchronous", 9)])

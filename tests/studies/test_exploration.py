@@ -138,7 +138,7 @@ def test_simulation_confirms_a_saving():
     mdp, rule = random_model(4), RelativeQLearning()
     design, steps = optimal_behavior(mdp, rule), 40_000
     assert design.saving > 2
-    for each in (design.present, design.designed):
+    for each in (design.present, design):
         mse = savar.simulate(mdp, each.algorithm, each.schedule, steps=steps, runs=400).mse()
         assert abs(steps * mse.mean[-1] - each.amse) < 4 * steps * mse.standard_error[-1]
 

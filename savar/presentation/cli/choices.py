@@ -10,9 +10,8 @@ from savar import algorithms as rules
 from savar.errors import ArgumentError, NoTheoryError
 from savar.models import examples
 from savar.models.mdp import MDP
-from savar.numerics.arrays import whole_number
 from savar.presentation.cli import options, own_rules
-from savar.presentation.cli.inputs import did_you_mean, example_name, read_array
+from savar.presentation.cli.inputs import did_you_mean, example_name, read_array, read_model
 from savar.presentation.cli.options import Given
 from savar.problem.algorithms import Algorithm, Rule
 from savar.problem.problem import Problem
@@ -37,6 +36,7 @@ METHODS: dict[str, tuple[Any, dict[str, str]]] = {
     "variance-reduced": (rules.VarianceReduced, {}),
 }
 _ALL = ("watkins", "relative", "double", *METHODS, "lspi")
+_ALWAYS_GLOBAL = {"zap", "newton", "matrix-momentum", "speedy", "lstd", "lspi", "q-iteration"}
 ERRORS = ("full", "q", "centered", "gaps", "table", "max", "max-q", "span")
 _SYNONYMS = {"q": "watkins", "q-learning": "watkins", "qlearning": "watkins", "": "watkins"}
 
@@ -44,6 +44,14 @@ _SYNONYMS = {"q": "watkins", "q-learning": "watkins", "qlearning": "watkins", ""
 _EVALUATED = ("random-walk", "boyan-chain", "baird")
 _FEATURES = {"boyan-chain": examples.boyan_features, "baird": examples.baird_features}
 _BAIRD_START = (1, 1, 1, 1, 1, 1, 10, 1)
+
+
+def setting(given: Given) -> tuple[Problem, Any, Any]:
+    """The problem, the error measure, and the first iterate, which may decide the limit."""
+    mdp = read_model(given)
+    algorithm, error = one_algorithm(given, mdp), error_measure(given)
+    theta0 = _first_iterate(given, Problem(mdp, algorithm))
+    return Problem(mdp, algorithm, theta0), error, theta0
 
 
 def one_algorithm(given: Given, mdp: MDP) -> Algorithm:
@@ -65,8 +73,8 @@ def many_algorithms(given: Given, mdp: MDP) -> list[Algorithm]:
 def _algorithms(names: list[str], given: Given, mdp: MDP) -> list[Algorithm]:
     built = [_algorithm(name, given, mdp) for name in names]
     own_rules.refuse_unknown_options(built, given)
-    for group in (options.ALGORITHM, options.SAMPLING):
-        given.refuse_unused(group, f"with --algorithm {','.join(names)} and these other options")
+    context = f"with --algorithm {','.join(names)} and these other options"
+    given.refuse_unused(options.ALGORITHM | options.SAMPLING, context)
     return built
 
 
@@ -86,12 +94,7 @@ def _algorithm(name: str, given: Given, mdp: MDP) -> Algorithm:
             f"Choose from {', '.join(names)} or FILE.py:NAME, after one of "
             f"{'-, '.join(METHODS)}- if you like.",
         )
-    always_global = prefix in ("zap", "newton", "matrix-momentum", "speedy") or inner in (
-        "lstd",
-        "lspi",
-        "q-iteration",
-    )
-    clocked = not always_global or given.values.get("clock") == "global"
+    clocked = _ALWAYS_GLOBAL.isdisjoint([prefix, inner]) or given.values.get("clock") == "global"
     clock = given.keywords("clock") if clocked and not isinstance(written, Algorithm) else {}
     rule = _written(written, given, mdp, clock) if written else _rule(inner, given, mdp, clock)
     if prefix:
@@ -174,8 +177,9 @@ def _sampling(given: Given, default: str, explores: bool) -> Any:
             return IID(read_array(given, "pi"))
         case "synchronous":
             return Synchronous()
-    name = given.take("sampling")
-    raise ArgumentError(f"--sampling is trajectory, iid or synchronous, not {name}.")
+        case name:
+            remedy = "Use trajectory, iid or synchronous."
+            raise ArgumentError(f"There is no sampling {name}.", remedy)
 
 
 def behavior(given: Given) -> Any:
@@ -199,16 +203,12 @@ def _geometric(given: Given, name: str, start: float) -> Geometric | None:
     return None if rate is None else Geometric(start, rate, given.take(f"{name}_floor", 0.0))
 
 
-def seed(given: Given) -> int:
-    return whole_number(given.take("seed", 0), "--seed", least=0)
-
-
 def error_measure(given: Given) -> Any:
     name = given.take("error", "full").replace("centred", "centered")
     return name if name in ERRORS else read_array(given, "error", ", ".join(ERRORS))
 
 
-def named_step(given: Given, problem: Problem, lin: Linearization | None, error: Any) -> Any:
+def named_step(given: Given, problem: Problem, error: Any, lin: Linearization | None = None) -> Any:
     """The schedule that the options give, or None. A gain that is left out is the best one."""
     algorithm = problem.algorithm
     step: Schedule | None = None
@@ -231,13 +231,13 @@ def named_step(given: Given, problem: Problem, lin: Linearization | None, error:
 def schedule(given: Given, lin: Linearization, error: Any) -> Schedule:
     """Whatever is left out takes its best value."""
     assert lin.problem is not None
-    return defaults.choose_schedule(lin, named_step(given, lin.problem, lin, error), error)
+    return defaults.choose_schedule(lin, named_step(given, lin.problem, error, lin), error)
 
 
 def step_to_run(given: Given, problem: Problem, error: Any) -> Schedule:
     """The same, but theory is asked only for what is left out."""
-    if given.keywords("gain", "alpha") or problem.algorithm.default_schedule:
-        return problem.schedule(named_step(given, problem, None, error))
+    if names_a_step(given, problem):
+        return problem.schedule(named_step(given, problem, error))
     try:
         return schedule(given, Linearization.of(problem), error)
     except NoTheoryError as failure:
@@ -245,11 +245,11 @@ def step_to_run(given: Given, problem: Problem, error: Any) -> Schedule:
         raise ArgumentError(failure.cause, remedy) from None
 
 
-def names_a_step(given: Given, lin: Linearization) -> bool:
-    return bool(given.keywords("gain", "alpha")) or defaults.needs_no_step(lin)
+def names_a_step(given: Given, problem: Problem) -> bool:
+    return bool(given.keywords("gain", "alpha") or problem.algorithm.default_schedule)
 
 
-def first_iterate(given: Given, problem: Problem) -> Any:
+def _first_iterate(given: Given, problem: Problem) -> Any:
     text = given.take("theta0")
     if text is None:
         # Baird's θ* is 0, and runs that start there never move.

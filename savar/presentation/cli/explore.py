@@ -1,56 +1,54 @@
 """`savar explore`: the sampling with the least error, and the file that holds it."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from savar.models.formats.writing import replacing
 from savar.presentation.cli import choices, inputs, options as o
-from savar.presentation.cli.answers import Answer
-from savar.presentation.cli.options import Given, Group, Option, taking
-from savar.presentation.cli.publish import check_targets, publish
-from savar.presentation.sections import Section, schedule_json
+from savar.presentation.cli.options import Given
+from savar.presentation.cli.publish import taking
+from savar.presentation.sections import Answer, Section, members
 from savar.problem.sampling import Trajectory
 from savar.studies.exploration import Design, optimal_behavior
 
-_DESIGN = Group(
+DESIGN = o.group(
     "Design",
-    (
-        Option("floor", float, "SHARE", "The share kept for even coverage. Default: 0.02."),
-        Option("budget", float, "N", "Check the saving by a forecast after this many samples."),
-        Option("output", Path, "FILE", "Write the design as .csv or .npy, for --behavior or --pi."),
-    ),
+    floor=(float, "SHARE", "The share kept for even coverage. Default: 0.02."),
+    budget=(float, "N", "Check the saving by a forecast after this many samples."),
+    output=(Path, "FILE", "Write the design as .csv or .npy, for --behavior or --pi."),
 )
 _MOST_STATES_SHOWN = 50
 _FIGURES = (
-    *("gain", "amse", "standard_error", "lower_bound", "excess", "saving"),
+    *("schedule", "gain", "amse", "standard_error", "lower_bound", "excess", "saving"),
     *("saving_standard_error", "budget", "saving_at_budget", "saving_at_budget_standard_error"),
-    *("confirmed", "behavior", "pi"),
+    *("confirmed", "behavior", "pi", "findings"),
 )
 
 
-@taking(*o.PROBLEM, o.ERROR, _DESIGN, o.EFFORT, o.JSON, o.REPORT)
-def explore(given: Given) -> None:
+@taking(o.PROBLEM | o.ERROR | DESIGN | o.EFFORT | o.JSON | o.REPORT)
+def explore(given: Given) -> Answer:
     """Which behaviour gives the least error, and how much does it save?"""
     mdp = inputs.read_model(given)
     algorithm, error = choices.one_algorithm(given, mdp), choices.error_measure(given)
-    check_targets(given)
     if "budget" not in given.values:
         given.refuse_unused(o.EFFORT, "without --budget")
     design = optimal_behavior(mdp, algorithm, error, **given.keywords("floor", "budget", "effort"))
     if path := given.take("output"):
         _write(design, path)
-    verdict = Section("", (design.headline(), *mdp.notes), tuple(design.rows()))
-    answer = Answer(
+    return Answer(
         mdp,
-        [verdict],
-        data=lambda: _as_json(design),
+        [Section("", (design.headline(), *mdp.notes), design.rows())],
+        data=lambda: {
+            "sampling": "trajectory" if isinstance(design.sampling, Trajectory) else "iid",
+            "present_amse": design.present.amse,
+            **members(design, *_FIGURES),
+            **members(mdp, "states", "actions"),
+        },
         sections=lambda: [_table(design, path)],
         drawings={"The visits, at present and as designed": design.plot},
+        algorithm=algorithm.name,
     )
-    publish(answer, given)
 
 
 def _write(design: Design, path: Path) -> None:
@@ -78,18 +76,3 @@ def _table(design: Design, path: Path | None) -> Section:
     header = ("state", *(mdp.actions if design.behavior.ndim == 2 else ["probability"]))
     rows = [(mdp.states[x], *(f"{p:.3g}" if p else "" for p in table[x])) for x in states]
     return Section(title, (advice,), table=(header, *rows))
-
-
-def _as_json(design: Design) -> dict[str, Any]:
-    mdp = design.problem.mdp
-    return {
-        "summary": design.headline(),
-        "sampling": "trajectory" if isinstance(design.sampling, Trajectory) else "iid",
-        "schedule": schedule_json(design.schedule),
-        "present_amse": design.present.amse,
-        **{name: getattr(design, name) for name in _FIGURES},
-        "states": list(mdp.states),
-        "actions": list(mdp.actions),
-        "findings": [asdict(finding) for finding in design.findings],
-        "notes": mdp.notes,
-    }

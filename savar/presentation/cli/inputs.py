@@ -54,13 +54,12 @@ def _environment(given: Given) -> MDP:
 
 def _example(name: str, given: Given) -> MDP:
     parameters, known = assignments(given, "param"), example_parameters(name)
-    for parameter in parameters.keys() - known.keys():
-        offer = ", ".join(each for each in known if each != "gamma") or "none but --gamma"
-        raise ArgumentError(f"{name} has no parameter {parameter}.", f"It has {offer}.")
     for parameter, value in parameters.items():
-        default = known[parameter]
-        if isinstance(default, bool) and not isinstance(value, bool):
-            raise ArgumentError(f"{parameter} is true or false, not {value}.")
+        if parameter not in known:
+            offer = ", ".join(each for each in known if each != "gamma") or "none but --gamma"
+            raise ArgumentError(f"{name} has no parameter {parameter}.", f"It has {offer}.")
+        if isinstance(known[parameter], bool) and not isinstance(value, bool):
+            raise ArgumentError(f"{parameter} cannot be {value}.", "Give true or false.")
     return CATALOG[name](**parameters, **given.keywords("gamma"))
 
 
@@ -71,7 +70,7 @@ def assignments(given: Given, option: str) -> dict[str, Any]:
         name, equals, text = assignment.partition("=")
         name = name.strip().replace("-", "_")
         if not (name and equals) or name in found:
-            raise ArgumentError(f"{flag(option)} takes NAME=VALUE once a name, not {assignment}.")
+            raise ArgumentError(f"{flag(option)} is {assignment}.", "Give NAME=VALUE, once a name.")
         if name in ("gamma", "time_limit", "max_episode_steps"):
             instead = "--gamma" if name == "gamma" else "--time-limit"
             raise ArgumentError(f"{flag(option)} does not set {name}.", f"Use {instead}.")
@@ -84,10 +83,10 @@ def assignments(given: Given, option: str) -> dict[str, Any]:
 def _file(path: Path, given: Given) -> MDP:
     if not path.suffix and not path.exists():
         raise ArgumentError(
-            f"{given.model} is not an example or a file.{did_you_mean(given.model, CATALOG)} "
-            "savar examples lists the examples, and an environment is written gym:FrozenLake-v1."
+            f"{given.model} is not an example or a file.{did_you_mean(given.model, CATALOG)}",
+            "savar examples lists the examples, and an environment is written gym:FrozenLake-v1.",
         )
-    given.inputs.append(path)
+    given.protect(path)
     reading = ("encoding", "decimal") if path.suffix.lower() in TEXT_SUFFIXES else ("axes",)
     facts = given.keywords("gamma", "terminal", "start", "ignore", "select", *reading)
     return load(path, default_gamma=DEFAULT_GAMMA, **facts)
@@ -105,8 +104,8 @@ def read_array(given: Given, option: str, words: str = "", ndmin: Literal[1, 2] 
     path = Path(name)
     if not path.is_file():
         choices = f"{words}, or a file" if words else "a file"
-        raise ArgumentError(f"{flag(option)} takes {choices}, and there is no file {name}.")
-    given.inputs.append(path)
+        raise ArgumentError(f"There is no file {name}.", f"{flag(option)} takes {choices}.")
+    given.protect(path)
     try:
         if path.suffix.lower() == ".npy":
             return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))

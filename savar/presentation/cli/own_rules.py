@@ -29,7 +29,7 @@ def from_file(text: str, given: Given) -> RuleFamily | Algorithm:
     path, name = file_and_name(text)
     if not path.is_file():
         raise ArgumentError(f"There is no file {path}.", "Write --algorithm FILE.py:NAME.")
-    given.inputs.append(path)
+    given.protect(path)
     found = {k: v for k, v in _run(path).items() if isinstance(v, RuleFamily | Algorithm)}
     if name in found or (not name and len(found) == 1):
         return found[name or min(found)]

@@ -1,14 +1,21 @@
-"""Send an answer wherever the options say."""
+"""What every command does: take its options, and send its answer wherever they say."""
 
 import shlex
+from collections.abc import Callable
+from inspect import Parameter, Signature
 from pathlib import Path
+from typing import Annotated, Any
+
+import typer
 
 from savar.errors import ArgumentError
 from savar.models.formats.writing import guarded, write_rows
-from savar.presentation.cli.answers import Answer
-from savar.presentation.cli.options import Given, flag
+from savar.presentation.cli.options import Given, Group, Option, flag
 from savar.presentation.cli.output import print_json, print_sections
+from savar.presentation.sections import Answer
 
+_MODEL = "An example (see savar examples), a .csv, .tsv, .npz or .mat file, or gym:ID."
+_NO_SEED = "none to choose: the theory samples only from fixed seeds"
 _SUFFIXES = {
     "report": (".html", ".htm"),
     "table": (".csv",),
@@ -17,53 +24,59 @@ _SUFFIXES = {
 }
 
 
-def check_targets(given: Given) -> None:
-    """Refuse, before any long work, a path that cannot be written or that holds an input."""
-    for option, path in given.keywords(*_SUFFIXES).items():
-        if path.exists() and any(path.samefile(source) for source in given.inputs):
-            raise ArgumentError(
-                f"{path} is an input, and would be overwritten.", "Name another file."
-            )
-        if path.suffix.lower() not in _SUFFIXES[option]:
-            raise ArgumentError(
-                f"{path} has the wrong ending.", f"Name a {_SUFFIXES[option][0]} file."
-            )
-        if not path.resolve().parent.is_dir() or (path.exists() and not path.is_file()):
-            raise ArgumentError(
-                f"{path} cannot be written.", "Name a file in a folder that exists."
-            )
+def taking(options: Group, metavar: str = "MODEL", meaning: str = _MODEL) -> Callable[..., Any]:
+    """Turn a function from the given options to an answer into a command for Typer."""
+    argument = Annotated[str, typer.Argument(metavar=metavar, help=meaning, show_default=False)]
+    parameters = [
+        Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context),
+        Parameter("model", Parameter.KEYWORD_ONLY, annotation=argument),
+        *(_parameter(name, option) for name, option in options.items()),
+    ]
+
+    def decorate(function: Callable[[Given], Answer]) -> Callable[..., int]:
+        def command(**values: Any) -> int:
+            typed, model = values.pop("context").obj, values.pop("model")
+            values = {name: value for name, value in values.items() if value not in (None, [])}
+            targets = [_target(values[name], _SUFFIXES[name]) for name in values.keys() & _SUFFIXES]
+            given = Given(model, values, targets)
+            return _publish(function(given), given, shlex.join(["savar", *typed]))
+
+        command.__name__, command.__doc__ = function.__name__, function.__doc__
+        command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
 
 
-def publish(answer: Answer, given: Given) -> None:
-    """Files come first, so that a closed pipe cannot lose them."""
+def _parameter(name: str, option: Option) -> Parameter:
+    kind, metavar, meaning, panel = option
+    declared = typer.Option(
+        None, flag(name), metavar=metavar, help=meaning, rich_help_panel=panel, show_default=False
+    )
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=declared, annotation=kind | None)
+
+
+def _target(path: Path, suffixes: tuple[str, ...]) -> Path:
+    """A path that can be written. Others are refused before any long work."""
+    if path.suffix.lower() not in suffixes:
+        raise ArgumentError(f"{path} has the wrong ending.", f"Name a {suffixes[0]} file.")
+    if not path.resolve().parent.is_dir() or (path.exists() and not path.is_file()):
+        raise ArgumentError(f"{path} cannot be written.", "Name a file in a folder that exists.")
+    return path
+
+
+def _publish(answer: Answer, given: Given, command: str) -> int:
+    """Files come first, so that a closed pipe cannot lose them. Returns the exit status."""
     if path := given.take("table"):
         write_rows(path, [list(map(guarded, row)) for row in answer.table()])
     if path := given.take("report"):
-        _write_report(path, answer, given)
+        from savar.presentation.report import write_report  # which loads Matplotlib
+
+        seed = given.seed() if "seed" in given.used else _NO_SEED
+        write_report(path, answer, Path(given.model).name, ("command", command), ("seed", seed))
     if given.take("json"):
-        print_json(answer.data())
+        summary = " ".join(each.paragraphs[0] for each in answer.verdicts if not each.title)
+        print_json({"summary": summary, "notes": answer.mdp.notes} | answer.data())
     else:
         print_sections([*answer.verdicts, *answer.sections()])
-
-
-def _write_report(path: Path, answer: Answer, given: Given) -> None:
-    from savar.presentation.report import drawings_of, write_report
-
-    analysis, name = answer.analysis, Path(given.model).name
-    title = f"{name}: {analysis.problem.algorithm.name}" if analysis else name
-    drawings = answer.drawings | (drawings_of(analysis) if analysis else {})
-    provenance = [
-        ("command", _command_line(given)),
-        ("seed", answer.seed),
-        ("model hash", answer.mdp.fingerprint),
-    ]
-    sections = answer.sections() + answer.appendix()
-    write_report(path, title, answer.verdicts, drawings, sections, provenance)
-
-
-def _command_line(given: Given) -> str:
-    words = ["savar", given.command, given.model]
-    for name, value in given.values.items():
-        for each in value if isinstance(value, list) else [value]:
-            words += [flag(name)] if each is True else [flag(name), str(each)]
-    return shlex.join(words)
+    return answer.status

@@ -1,6 +1,5 @@
 """The simulated law of √n·error in one entry of θ, against its limit."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,15 +20,46 @@ _FEWEST_DRAWS, _MOST_DRAWS = 10_000, 100_000
 _MOST_POINTS = 2000
 
 
-@dataclass(frozen=True)
 class _Marginal:
     """One entry: what the runs that did not diverge show, and what theory expects."""
 
-    name: str
-    observed: Floats
     gaussian: Any = None  # the Lyapunov equation's law, which is wrong where there are `draws`
     draws: Floats | None = None  # from the limit under ties
-    notes: tuple[str, ...] = ()
+
+    def __init__(self, runs: "Runs", entry: int | None) -> None:
+        problem = style.require(runs, "Runs", "simulate").problem
+        if runs.unit != "steps":
+            raise ArgumentError("√n·error needs a count of steps.", "Simulate with steps=.")
+        errors = runs.theta[~runs.diverged, -1] - problem.mdp.sign * problem.theta_star
+        if entry is None:
+            entry = int(np.square(errors).sum(axis=0).argmax())
+        elif (entry := whole_number(entry, "entry", least=0)) >= problem.size:
+            raise ArgumentError(f"entry is {entry}.", f"Give an index of θ, below {problem.size}.")
+        self.name = style.shortened(problem.labels[entry])
+        self.observed = np.sqrt(runs.steps[-1]) * errors[:, entry]
+        lost = runs.diverged.sum()
+        self.notes = [f"{lost:,} runs diverged, and are left out."] if lost else []
+        try:
+            self._find_limit(runs, np.eye(1, problem.size, entry))
+        except InfiniteVarianceError:
+            is_harmonic = runs.schedule.exponent == 1
+            reason = "the variance is infinite" if is_harmonic else "the step is not g/n"
+            self.notes.append(f"No limit law: {reason}.")
+        except NoTheoryError:
+            self.notes.append("No limit law is known.")
+
+    def _find_limit(self, runs: "Runs", weights: Floats) -> None:
+        lin = linearize(runs.problem.mdp, runs.problem.algorithm)
+        if runs.schedule.exponent < 1 and lin.decay_rate(runs.schedule) < 1:
+            raise InfiniteVarianceError("√n·error has no limit under this step.")
+        tied = lin.ties_matter and not runs.frozen_policy and lin.limit(runs.schedule, weights)
+        if variance := lin.frozen().limit(runs.schedule, weights).amse:
+            self.gaussian = stats.norm(scale=np.sqrt(variance))
+        if tied and tied.amse:
+            count = min(max(_DRAWS_PER_RUN * runs.n_runs, _FEWEST_DRAWS), _MOST_DRAWS)
+            self.draws = tied.sample(count)[:, 0]
+        elif not variance:
+            self.notes.append("No noise reaches this entry, so its limit is 0.")
 
 
 def histogram(runs: "Runs", entry: int | None = None, *, ax: Axes | None = None) -> Axes:
@@ -56,7 +86,7 @@ def histogram(runs: "Runs", entry: int | None = None, *, ax: Axes | None = None)
     >>> runs = savar.simulate(mdp, savar.QLearning(), 5.0, steps=1000, runs=50)
     >>> ax = savar.plots.histogram(runs)
     """
-    marginal = _marginal(runs, entry)
+    marginal = _Marginal(runs, entry)
     ax, xlabel, observed = style.axes(ax), f"√n·error at {marginal.name}", marginal.observed
     if len(observed) == 0:
         return style.explain(ax, f"All {runs.n_runs:,} runs diverged.", xlabel, "Density")
@@ -106,7 +136,7 @@ def qq(runs: "Runs", entry: int | None = None, *, ax: Axes | None = None) -> Axe
     >>> runs = savar.simulate(mdp, savar.QLearning(), 5.0, steps=1000, runs=50)
     >>> ax = savar.plots.qq(runs)
     """
-    marginal = _marginal(runs, entry)
+    marginal = _Marginal(runs, entry)
     ax, count = style.axes(ax), len(marginal.observed)
     labels = "Quantile of the limit law", f"Quantile of √n·error at {marginal.name}"
     if count == 0 or (marginal.gaussian is None and marginal.draws is None):
@@ -128,45 +158,3 @@ def qq(runs: "Runs", entry: int | None = None, *, ax: Axes | None = None) -> Axe
         style.note(ax, text)
     ax.locator_params(nbins=5)
     return style.finish(ax, *labels, loc="upper left")
-
-
-def _marginal(runs: "Runs", entry: int | None) -> _Marginal:
-    problem = style.require(runs, "Runs", "simulate").problem
-    if runs.unit != "steps":
-        raise ArgumentError("√n·error needs a count of steps.", "Simulate with steps=.")
-    errors = runs.theta[~runs.diverged, -1] - problem.mdp.sign * problem.theta_star
-    if entry is None:
-        entry = int(np.square(errors).sum(axis=0).argmax())
-    elif (entry := whole_number(entry, "entry", least=0)) >= problem.size:
-        raise ArgumentError(f"entry is {entry}.", f"Give an index of θ, below {problem.size}.")
-    name = style.shortened(problem.labels[entry])
-    observed = np.sqrt(runs.steps[-1]) * errors[:, entry]
-    lost = runs.diverged.sum()
-    notes: tuple[str, ...] = (f"{lost:,} runs diverged, and are left out.",) if lost else ()
-    try:
-        gaussian, draws = _limit_of_entry(runs, entry)
-    except InfiniteVarianceError:
-        reason = (
-            "the variance is infinite" if runs.schedule.exponent == 1 else "the step is not g/n"
-        )
-        return _Marginal(name, observed, notes=(*notes, f"No limit law: {reason}."))
-    except NoTheoryError:
-        return _Marginal(name, observed, notes=(*notes, "No limit law is known."))
-    if gaussian is None and draws is None:
-        notes += ("No noise reaches this entry, so its limit is 0.",)
-    return _Marginal(name, observed, gaussian, draws, notes)
-
-
-def _limit_of_entry(runs: "Runs", entry: int) -> tuple[Any, Floats | None]:
-    """The Lyapunov equation's Gaussian, unless it is degenerate, and draws if ties matter."""
-    lin = linearize(runs.problem.mdp, runs.problem.algorithm)
-    if runs.schedule.exponent < 1 and lin.decay_rate(runs.schedule) < 1:
-        raise InfiniteVarianceError("√n·error has no limit under this step.")
-    weights = np.eye(1, runs.problem.size, entry)
-    draws = None
-    if lin.ties_matter and not runs.frozen_policy:
-        limit = lin.limit(runs.schedule, weights)
-        count = min(max(_DRAWS_PER_RUN * runs.n_runs, _FEWEST_DRAWS), _MOST_DRAWS)
-        draws = limit.sample(count)[:, 0] if limit.amse else None
-    variance = lin.frozen().limit(runs.schedule, weights).amse
-    return stats.norm(scale=np.sqrt(variance)) if variance else None, draws

@@ -4,23 +4,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from savar.presentation.plots import style
 from savar.presentation.plots.gains import gain_curve
-from savar.presentation.plots.style import BLUE, GREEN, GREY, ORANGE, PLAIN_TEXT, PURPLE
+from savar.presentation.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE
 
 if TYPE_CHECKING:
     from savar.studies.estimate import Fit
     from savar.studies.estimate.gain import EstimatedGain
 
-_MOST_LABELS = 50
-
 
 def q_intervals(fit: "Fit", level: float = 0.95, *, ax: Axes | None = None) -> Axes:
     """Each pair's Q with its interval. One that is unbounded runs off the axes, dotted."""
     table, ax = fit.table(level), style.axes(ax)
-    places, few = np.arange(len(table)), len(table) <= _MOST_LABELS
+    places, few = np.arange(len(table)), len(table) <= style.MOST_LABELS
     q, low, high = table[["q", "low", "high"]].to_numpy().T
     best, decided = table[["best", "decided"]].to_numpy().T
     bounded = np.isfinite(high - low)
@@ -38,12 +35,7 @@ def q_intervals(fit: "Fit", level: float = 0.95, *, ax: Axes | None = None) -> A
         bottom, top = ax.get_ylim()
         low, high = np.clip([low[~bounded], high[~bounded]], bottom, top)
         ax.vlines(places[~bounded], low, high, GREY, "dotted", lw=0.8, label="unbounded", zorder=0)
-    if few:
-        pairs = zip(table["state"], table["action"], strict=True)
-        labels = [style.shortened(f"({x}, {u})") for x, u in pairs]
-        ax.set_xticks(places, labels, rotation=90, fontsize=min(8, 260 / len(table)), **PLAIN_TEXT)
-    else:
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    style.name_places(ax, len(table), lambda i: f"({table['state'][i]}, {table['action'][i]})")
     xlabel = "(State, action)" if few else "Pair, by state and then action"
     legend = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4, "columnspacing": 1}
     return style.finish(ax, xlabel, f"Q, with {float(level) * 100:g}% intervals", **legend)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from savar.simulation.runs import Runs
 
 _QUICK_SIZE = 300  # up to here a solve takes milliseconds
+_SIMULATED: dict[str, Any] = {"fmt": "o", "color": BLACK, "ms": 3.5, "capsize": 2, "zorder": 6}
 
 
 @progress_bar("Tracing the curve")
@@ -55,11 +56,11 @@ def gain_curve(
     xlabel = f"Gain g in the step {lin.step}"
     ylabel = style.error_name("AMSE", error) + " (limit of n·MSE)"
     if lin.problem and (lin.problem.algorithm.averages or lin.min_gain == 0):
-        return style.explain(style.axes(ax), _why_no_gain(lin, error), xlabel, ylabel)
+        return style.explain(ax, _why_no_gain(lin, error), xlabel, ylabel)
     try:
         best = lin.optimal_gain(error)
     except InfiniteVarianceError as reason:
-        return style.explain(style.axes(ax), reason, xlabel, ylabel)
+        return style.explain(ax, reason, xlabel, ylabel)
     ax = style.axes(ax)
     if best.amse == 0:
         return style.explain(ax, best.headline(), xlabel, ylabel)
@@ -158,14 +159,6 @@ def _mark_simulations(ax: Axes, simulated: Sequence["Runs"], error: Any) -> None
     if points:
         gains, means, errors = np.transpose(points)
         lost = np.isinf(means).sum()
-        ax.errorbar(
-            gains,
-            style.positive(means),
-            style.BAND_ERRORS * errors,
-            fmt="o",
-            color=BLACK,
-            markersize=3.5,
-            capsize=2,
-            label="simulation" + (f" ({lost} diverged)" if lost else ""),
-            zorder=6,
-        )
+        label = "simulation" + (f" ({lost} diverged)" if lost else "")
+        reach = style.BAND_ERRORS * errors
+        ax.errorbar(gains, style.positive(means), reach, label=label, **_SIMULATED)

@@ -90,10 +90,12 @@ def forecast(forecast: "Forecast", quantity: str = "mse", *, ax: Axes | None = N
             f"{forecast.problem.rule.name} learns no policy.", 'Plot the quantity "mse".'
         )
     ax, n = style.axes(ax), forecast.steps
+    mean, error = getattr(forecast, quantity), getattr(forecast, f"{quantity}_standard_error")
     if quantity == "mse":
-        _draw_mse(ax, forecast)
+        draw_error(ax, n, mean, error, color=ORANGE, linewidth=2.5, label="forecast")
+        with style.limits_within(ax, 30):
+            _draw_parts(ax, forecast)
     else:
-        mean, error = getattr(forecast, quantity), getattr(forecast, f"{quantity}_standard_error")
         ax.set_xscale("log")
         style.band(ax, n, mean, error, color=ORANGE, label="forecast")
         if quantity == "p_optimal":
@@ -102,17 +104,13 @@ def forecast(forecast: "Forecast", quantity: str = "mse", *, ax: Axes | None = N
     return style.finish(ax, STEPS if forecast.unit == "steps" else "Episodes", ylabel)
 
 
-def _draw_mse(ax: Axes, forecast: "Forecast") -> None:
-    n, mse = forecast.steps, forecast.mse
-    draw_error(
-        ax, n, mse, forecast.mse_standard_error, color=ORANGE, linewidth=2.5, label="forecast"
-    )
-    with style.limits_within(ax, 30):
-        if not np.isnan(forecast.bias).all():  # as it is for "max" and "span"
-            _draw_line(ax, n, forecast.bias, color=PURPLE, linewidth=1, label="its squared bias")
-            _draw_line(ax, n, forecast.variance, color=GREEN, linewidth=1, label="its variance")
-        if forecast.limit is not None:
-            _draw_line(ax, n, forecast.limit, **_LIMIT)
+def _draw_parts(ax: Axes, forecast: "Forecast") -> None:
+    n = forecast.steps
+    if not np.isnan(forecast.bias).all():  # as it is for "max" and "span"
+        _draw_line(ax, n, forecast.bias, color=PURPLE, linewidth=1, label="its squared bias")
+        _draw_line(ax, n, forecast.variance, color=GREEN, linewidth=1, label="its variance")
+    if forecast.limit is not None:
+        _draw_line(ax, n, forecast.limit, **_LIMIT)
 
 
 def _draw_line(ax: Axes, n: Any, values: Floats, **line: Any) -> None:

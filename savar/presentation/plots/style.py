@@ -1,13 +1,13 @@
 """The colours and marks that every plot shares."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatterSciNotation, LogLocator
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, MaxNLocator
 
 from savar.errors import ArgumentError
 
@@ -18,7 +18,7 @@ PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, BLACK)
 
 BAND_ERRORS = 2
 PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
-LONGEST_LABEL = 28
+LONGEST_LABEL, MOST_LABELS = 28, 50
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -52,8 +52,9 @@ def finish(ax: Axes, xlabel: str, ylabel: str, **legend: Any) -> Axes:
     return ax
 
 
-def explain(ax: Axes, reason: object, xlabel: str, ylabel: str) -> Axes:
+def explain(ax: Axes | None, reason: object, xlabel: str, ylabel: str) -> Axes:
     """Say why there is nothing to draw."""
+    ax = axes(ax)
     centered: dict[str, Any] = {"transform": ax.transAxes, "ha": "center", "va": "center"}
     ax.text(0.5, 0.5, textwrap.fill(str(reason), 36), fontsize="small", **centered, **PLAIN_TEXT)
     if not ax.has_data():
@@ -71,6 +72,25 @@ def shortened(label: str) -> str:
     line = " ".join(label.split())
     half = LONGEST_LABEL // 2
     return line if len(line) <= LONGEST_LABEL else f"{line[:half]}…{line[1 - half :]}"
+
+
+def name_places(ax: Axes, count: int, name: Callable[[int], str] | None) -> None:
+    """Label the places 0, 1, … on the x-axis: by name if they are few, and else by number."""
+    if name and count <= MOST_LABELS:
+        labels = [shortened(name(place)) for place in range(count)]
+        size = min(8.0, 260 / count)  # points, so that the labels just fit side by side
+        ax.set_xticks(range(count), labels, rotation=90, fontsize=size, **PLAIN_TEXT)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+
+
+def grid_map(ax: Axes, cells: Any, norm: Any, **colorbar: Any) -> Axes:
+    """A colour for each cell, and grey for NaN."""
+    ax.figure.colorbar(ax.imshow(cells, cmap="viridis", norm=norm), ax=ax, **colorbar)
+    ax.set_facecolor("0.85")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return finish(ax, "Column", "Row")
 
 
 def number(value: float) -> str:

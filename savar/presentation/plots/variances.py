@@ -5,16 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.ticker import MaxNLocator
 
 from savar.errors import ArgumentError, InfiniteVarianceError
 from savar.numerics.arrays import Floats
 from savar.presentation.plots import style
-from savar.presentation.plots.style import BLUE, ORANGE, PLAIN_TEXT
+from savar.presentation.plots.style import BLUE, GREY, MOST_LABELS, ORANGE
 from savar.theory.linearization import Linearization
 
 _QUANTITY = "Limit of n·E[error²]"
-_MOST_BARS = 50
 _MOST_LINEAR_RANGE = 30
 _ROUNDING = 1e-24  # of the largest variance; a logarithmic axis leaves out what is smaller
 
@@ -41,7 +39,7 @@ def variance_by_pair(lin: Linearization, gain: Any = None, *, ax: Axes | None = 
     >>> ax = savar.plots.variance_by_pair(lin)
     """
     style.require(lin, "Linearization", "linearize")
-    xlabel = "Entry of θ"
+    xlabel, problem = "Entry of θ", lin.problem
     variances = _variances_or_reason(lin, gain)
     ax = style.axes(ax)
     if isinstance(variances, str):
@@ -55,18 +53,14 @@ def variance_by_pair(lin: Linearization, gain: Any = None, *, ax: Axes | None = 
         shown[:] = True
     for label, color, chosen in _groups(lin):
         x, y = entries[chosen & shown], variances[chosen & shown]
-        if len(x) and len(entries) <= _MOST_BARS:
+        if len(x) and len(entries) <= MOST_LABELS:
             ax.bar(x, y, color=color, label=label)
         elif len(x):
             ax.plot(x, y, ".", color=color, markersize=3, label=label)
-    if lin.problem and len(entries) <= _MOST_BARS:
-        labels = [style.shortened(label) for label in lin.problem.labels[: len(entries)]]
-        size = min(8.0, 260 / len(entries))  # points, so that the labels just fit side by side
-        ax.set_xticks(entries, labels, rotation=90, fontsize=size, **PLAIN_TEXT)
-        if lin.problem.features is None and lin.problem.rule.blocks[-1].reported:
-            xlabel = "State" if lin.problem.evaluates_policy else "(State, action)"
-    else:
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    style.name_places(ax, len(entries), (lambda entry: problem.labels[entry]) if problem else None)
+    is_table = problem and problem.features is None and problem.rule.blocks[-1].reported
+    if problem and is_table and len(entries) <= MOST_LABELS:
+        xlabel = "State" if problem.evaluates_policy else "(State, action)"
     ax.set_ymargin(0.25)  # room for the legend
     if ax.get_yscale() == "linear":
         ax.set_ylim(bottom=0)
@@ -117,12 +111,8 @@ def variance_map(lin: Linearization, gain: Any = None, *, ax: Axes | None = None
         least = by_state[_visible(by_state)].min()
         norm, extend = LogNorm(least), "min" if by_state.min() < least else "neither"
         cells = np.maximum(cells, least / 2)
-    image = ax.imshow(cells.reshape(problem.mdp.grid), cmap="viridis", norm=norm)
-    ax.set_facecolor("0.85")
-    ax.figure.colorbar(image, ax=ax, extend=extend, label=f"{_QUANTITY}, summed over actions")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return style.finish(ax, "Column", "Row")
+    label = f"{_QUANTITY}, summed over actions"
+    return style.grid_map(ax, cells.reshape(problem.mdp.grid), norm, extend=extend, label=label)
 
 
 def _variances_or_reason(lin: Linearization, gain: Any) -> Floats | str:
@@ -152,4 +142,4 @@ def _groups(lin: Linearization) -> list[tuple[str | None, str, Any]]:
     rest = lin.system.size - len(optimal)  # of tables other than the estimate
     best, other = np.pad(optimal, (0, rest)), np.pad(~optimal, (0, rest))
     groups = [("other action", BLUE, other), ("optimal action", ORANGE, best)]
-    return [*groups, ("other tables", style.GREY, ~(best | other))]
+    return [*groups, ("other tables", GREY, ~(best | other))]

@@ -5,18 +5,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
-from matplotlib.ticker import MaxNLocator
 
 from savar.errors import ArgumentError
 from savar.numerics.arrays import flag
 from savar.presentation.plots import style
-from savar.presentation.plots.style import BLUE, GREY, ORANGE, PLAIN_TEXT
+from savar.presentation.plots.style import BLUE, GREY, ORANGE
 
 if TYPE_CHECKING:
     from savar.studies.exploration import Design
 
 _QUANTITY = "Share of the visits"
-_MOST_LABELS = 50
 
 
 def visit_shares(design: "Design", *, ax: Axes | None = None) -> Axes:
@@ -40,23 +38,18 @@ def visit_shares(design: "Design", *, ax: Axes | None = None) -> Axes:
     style.require(design, "Design", "optimal_behavior")
     ax, problem = style.axes(ax), design.problem
     after = problem.per_pair(design.pi, "pi")
-    pairs, labelled = np.arange(len(after)), len(after) <= _MOST_LABELS
+    pairs, labelled = np.arange(len(after)), len(after) <= style.MOST_LABELS
     size = 6 if labelled else 3
     ax.set_yscale("log")
     ax.set_ymargin(0.2)  # room for the legend
     if design.present.pi is not None:
         before = style.positive(problem.per_pair(design.present.pi, "pi"))
         ax.vlines(pairs, before, after, color=GREY, linewidth=0.8 if labelled else 0.2)
-        ax.plot(
-            pairs, before, "o", color=ORANGE, markersize=size, fillstyle="none", label="present"
-        )
-    ax.plot(pairs, after, "o", color=BLUE, markersize=size, label="designed")
-    if not labelled:
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-        return style.finish(ax, "Entry of θ", _QUANTITY)
-    labels = [style.shortened(problem.name_pairs([pair])) for pair in pairs]
-    ax.set_xticks(pairs, labels, rotation=90, fontsize=min(8.0, 260 / len(pairs)), **PLAIN_TEXT)
-    return style.finish(ax, "State" if problem.evaluates_policy else "(State, action)", _QUANTITY)
+        ax.plot(pairs, before, "o", color=ORANGE, ms=size, fillstyle="none", label="present")
+    ax.plot(pairs, after, "o", color=BLUE, ms=size, label="designed")
+    style.name_places(ax, len(pairs), lambda pair: problem.name_pairs([pair]))
+    xlabel = "State" if problem.evaluates_policy else "(State, action)"
+    return style.finish(ax, xlabel if labelled else "Entry of θ", _QUANTITY)
 
 
 def visit_map(design: "Design", *, present: bool = False, ax: Axes | None = None) -> Axes:
@@ -94,9 +87,5 @@ def visit_map(design: "Design", *, present: bool = False, ax: Axes | None = None
         return style.explain(ax, "The present sampling has no long-run law.", "Column", "Row")
     tables = [pi for pi in (design.pi, design.present.pi) if pi is not None]
     maps = style.positive([pi.reshape(*grid, -1).sum(axis=-1) for pi in tables])
-    image = ax.imshow(maps[int(present)], norm=LogNorm(np.nanmin(maps), np.nanmax(maps)))
-    ax.set_facecolor("0.85")
-    ax.figure.colorbar(image, ax=ax, label=_QUANTITY)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return style.finish(ax, "Column", "Row")
+    norm = LogNorm(np.nanmin(maps), np.nanmax(maps))
+    return style.grid_map(ax, maps[int(present)], norm, label=_QUANTITY)

@@ -26,34 +26,26 @@ class Performance:
     schedule: Schedule | None  # None where no step is best
     pi: Floats | None  # [x, u] each pair's share of the samples
     amse: float
-    standard_error: float
-    samples_per_step: int
+    standard_error: float = 0.0  # of the AMSE, if that is sampled
+    samples_per_step: int = 1
     mse: float = math.nan  # at the budget
     mse_standard_error: float = math.nan
 
-    def at(self, budget: int, design: "Design", **options: Any) -> "Performance":
-        from savar.studies.forecast import forecast  # which loads numba
 
-        mdp, schedule = design.problem.mdp, self.schedule or design.schedule
-        steps = [max(budget // self.samples_per_step, 1)]
-        ahead = forecast(mdp, self.algorithm, schedule, steps=steps, error=design.error, **options)
-        spread = float(ahead.mse_standard_error[-1])
-        return replace(self, mse=float(ahead.mse[-1]), mse_standard_error=spread)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Design(Summary):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Design(Summary, Performance):
     """The sampling with the least AMSE. `algorithm` and `schedule` are ready to run.
 
     Along a trajectory `behavior[x]` is the law of the action in state x, for
     `Trajectory(behavior)`. For i.i.d. pairs the whole table is one law, for `IID(behavior)`.
     """
 
+    schedule: Schedule
+    pi: Floats
     behavior: Floats  # [x, u]
     frozen_amse: float  # with the greedy policy held fixed; it is `amse` unless ties matter
     excess: float  # that is at most 1 + excess times the least of any sampling and gain
     weights: Floats  # [x, u] the w of AMSE = Σ w/π, with the policy frozen
-    designed: Performance
     present: Performance
     findings: tuple[Finding, ...]
     problem: Problem  # with the present sampling
@@ -61,36 +53,12 @@ class Design(Summary):
     budget: int | None = None
 
     @property
-    def algorithm(self) -> Algorithm:
-        return self.designed.algorithm
-
-    @property
     def sampling(self) -> Sampling:
         return self.algorithm.rule.sampling
 
     @property
-    def schedule(self) -> Schedule:
-        assert self.designed.schedule is not None
-        return self.designed.schedule
-
-    @property
     def gain(self) -> float:
         return self.schedule.gain
-
-    @property
-    def pi(self) -> Floats:
-        """[x, u] each pair's share of the visits."""
-        assert self.designed.pi is not None
-        return self.designed.pi
-
-    @property
-    def amse(self) -> float:
-        return self.designed.amse
-
-    @property
-    def standard_error(self) -> float:
-        """That of `amse`: 0 unless it is sampled."""
-        return self.designed.standard_error
 
     @property
     def lower_bound(self) -> float:
@@ -104,16 +72,16 @@ class Design(Summary):
 
     @property
     def saving_standard_error(self) -> float:
-        return _ratio_error(*((each.amse, each.standard_error) for each in self._both))
+        return _ratio_error(*((each.amse, each.standard_error) for each in (self.present, self)))
 
     @property
     def saving_at_budget(self) -> float:
         """The present sampling's forecast MSE over the design's. NaN without a budget."""
-        return _ratio(self.present.mse, self.designed.mse)
+        return _ratio(self.present.mse, self.mse)
 
     @property
     def saving_at_budget_standard_error(self) -> float:
-        return _ratio_error(*((each.mse, each.mse_standard_error) for each in self._both))
+        return _ratio_error(*((each.mse, each.mse_standard_error) for each in (self.present, self)))
 
     @property
     def confirmed(self) -> bool | None:
@@ -127,33 +95,34 @@ class Design(Summary):
         wanted = REACHED * self.saving if math.isfinite(self.saving) else 1.0
         return found + reach >= wanted and found - reach > min(wanted, 1.0)
 
-    @property
-    def _both(self) -> tuple[Performance, Performance]:
-        return self.present, self.designed
-
     def checked_at(self, budget: int, **options: Any) -> "Design":
         """The same, with both samplings forecast after this many samples.
 
         The options are those of `forecast`, such as `theta0`, `effort` and `rng`.
         """
+        from savar.studies.forecast import forecast  # which loads numba
+
+        def figures(each: Performance) -> dict[str, Any]:
+            case = self.problem.mdp, each.algorithm, each.schedule or self.schedule
+            steps = [max(budget // each.samples_per_step, 1)]
+            ahead = forecast(*case, steps=steps, error=self.error, **options)
+            return {"mse": ahead.mse.item(), "mse_standard_error": ahead.mse_standard_error.item()}
+
         budget = whole_number(budget, "budget")
-        present, designed = (each.at(budget, self, **options) for each in self._both)
-        return replace(self, present=present, designed=designed, budget=budget)
+        present = replace(self.present, **figures(self.present))
+        return replace(self, present=present, budget=budget, **figures(self))
 
     def most_wanted(self) -> list[tuple[tuple[Any, Any], float, float]]:
         """The few pairs whose added visits save the most: label, present share, designed share."""
         if self.present.pi is None:
             return []
         tables = self.weights, self.present.pi, self.pi
-        weights, before, after = map(self._per_pair, tables)
+        weights, before, after = (self.problem.per_pair(table, "table") for table in tables)
         with np.errstate(all="ignore"):
             gained = np.where(before == 0, np.inf, weights * (1 / before - 1 / after))
         order = np.argsort(-gained, kind="stable")[:PAIRS_SHOWN]
         label = self.problem.pair_label
         return [(label(i), float(before[i]), float(after[i])) for i in order if gained[i] > 0]
-
-    def _per_pair(self, table: Floats) -> Floats:
-        return self.problem.per_pair(table, "table")
 
     def headline(self) -> str:
         what = "behaviour" if isinstance(self.sampling, Trajectory) else "law of i.i.d. pairs"
@@ -170,21 +139,19 @@ class Design(Summary):
 
     def _at_budget(self) -> list[str]:
         if self.budget is None:
-            return ["The limit can be far off: budget= checks a number of samples."] * (
-                self.amse > 0
-            )
+            hint = "The limit can be far off: budget= checks a number of samples."
+            return [hint] if self.amse > 0 else []
         found = self.saving_at_budget
         change = f"{found:.3g} times smaller" if found >= 1 else f"{1 / found:.3g} times larger"
         if abs(found - 1) < max(2 * self.saving_at_budget_standard_error, 0.005):
             change = "about the same"
+        after = f"After {self.budget:,} samples"
         if self.saving <= 1:  # there is nothing to confirm
-            return [f"After {self.budget:,} samples the MSE is {change}."]
-        status = (
-            "the forecast confirms a saving" if self.confirmed else "the saving is not reached yet"
-        )
+            return [f"{after} the MSE is {change}."]
+        if self.confirmed:
+            return [f"{after} the forecast confirms a saving: the MSE is {change}."]
         remedy = "For this budget, try floor=0.3, and take the step from recommend()."
-        words = [f"After {self.budget:,} samples {status}: the MSE is {change}."]
-        return words if self.confirmed else [*words, remedy]
+        return [f"{after} the saving is not reached yet: the MSE is {change}.", remedy]
 
     def rows(self) -> list[tuple[str, Any]]:
         rows = [
@@ -196,8 +163,7 @@ class Design(Summary):
         ]
         if self.budget is not None:
             found = self.saving_at_budget, self.saving_at_budget_standard_error
-            mse = self.designed.mse, self.designed.mse_standard_error
-            rows.append(("MSE at the budget", with_error(*mse)))
+            rows.append(("MSE at the budget", with_error(self.mse, self.mse_standard_error)))
             rows.append(("saving at the budget", with_error(*found)))
         for (state, action), before, after in self.most_wanted():
             pair = f"({state}, {action})" if action != "" else state

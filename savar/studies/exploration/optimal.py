@@ -110,10 +110,17 @@ def optimal_behavior(
         if new.schedule and not lin.ties_matter:
             gain = new.schedule.gain
         frozen_amse = _confirmed_sum(lin, error, weights, gain)
-        frozen_amse = frozen_amse if lin.ties_matter else new.amse
-        excess = search.excess(best, gain)
-        w = _table(problem, weights.at(gain))
-        design = Design(table, frozen_amse, excess, w, new, present, findings, problem, error)
+        design = Design(
+            **vars(new),
+            behavior=table,
+            frozen_amse=frozen_amse if lin.ties_matter else new.amse,
+            excess=search.excess(best, gain),
+            weights=_table(problem, weights.at(gain)),
+            present=present,
+            findings=findings,
+            problem=problem,
+            error=error,
+        )
         return design if budget is None else design.checked_at(budget, effort=effort)
 
 
@@ -234,7 +241,7 @@ def _present(problem: Problem, error: Any) -> tuple[Performance, list[Finding]]:
             amse = amse if problem.pi.all() else math.inf
         remedy = "Give budget= to compare the two at a number of steps."
         finding = Finding("present sampling", f"As sampled at present: {refusal.cause}", remedy)
-        return Performance(problem.algorithm, None, pi, amse, 0.0, 1), [finding]
+        return Performance(problem.algorithm, None, pi, amse), [finding]
 
 
 def _findings(lin: Linearization, error: Any) -> list[Finding]:

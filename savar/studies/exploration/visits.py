@@ -1,7 +1,6 @@
 """The visit laws that a kind of sampling can have."""
 
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from scipy import optimize, sparse
@@ -17,45 +16,35 @@ LONGEST_LIMIT = 10_000  # steps of an episode that the design follows one by one
 _ALL_ENDED = 1e-14
 
 
-class VisitLaws(Protocol):
-    """A set of laws π on the pairs, each made by a behaviour."""
+class VisitLaws:
+    """A set of laws π on the pairs. This one has them all, as independent draws do."""
 
     def law(self, odds: Floats) -> Floats:
         """π when pairs are chosen in proportion to `odds`."""
+        return odds / odds.sum()
 
     def local_model(self, pi: Floats, slopes: Floats) -> tuple[sparse.csr_array, Floats]:
         """Near π: the F with F·π = 0, and a function's slopes in the log odds, given its slopes
         in log π. They need be right only along F's null space."""
+        return sparse.csr_array((0, len(pi))), slopes
 
     def price_bound(self, prices: Floats, residual: Floats) -> tuple[Floats, float]:
         """Prices c ≥ 0 near these, and a number that ⟨c, π⟩ never passes.
 
         `residual` is what Newton's method leaves of them once F's rows are taken out.
         """
+        return np.ones(len(prices)), 1.0
 
 
 def laws_of(problem: Problem) -> VisitLaws:
     if isinstance(problem.rule.sampling, IID):
-        return IndependentPairs()
+        return VisitLaws()
     if problem.time_limit is None:
         return Trajectories(problem.dynamics)
     return TimeLimitedTrajectories(problem.dynamics, problem.time_limit)
 
 
-class IndependentPairs:
-    """Any law at all."""
-
-    def law(self, odds: Floats) -> Floats:
-        return odds / odds.sum()
-
-    def local_model(self, pi: Floats, slopes: Floats) -> tuple[sparse.csr_array, Floats]:
-        return sparse.csr_array((0, len(pi))), slopes
-
-    def price_bound(self, prices: Floats, residual: Floats) -> tuple[Floats, float]:
-        return np.ones(len(prices)), 1.0
-
-
-class Trajectories:
+class Trajectories(VisitLaws):
     """The laws that balance the flow into and out of every state. They form a polytope."""
 
     time_limit: int | None = None
