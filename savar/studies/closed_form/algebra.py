@@ -2,10 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
 from typing import Any
 
 import sympy
@@ -36,16 +35,13 @@ def exact(value: Any) -> sympy.Expr:
     return sympy.Rational(simple)
 
 
-def total_degree(polynomial: PolyElement) -> int:
-    return max(map(sum, polynomial), default=0)
-
-
 def coefficients(polynomial: PolyElement) -> list[PolyElement]:
     """The coefficients in the ring's first variable, from the highest power down."""
-    groups: list[dict[tuple[int, ...], int]] = [{} for _ in range(max(polynomial.degree(), 0) + 1)]
-    for (power, *others), coefficient in polynomial.items():
-        groups[-1 - power][0, *others] = coefficient
-    return [polynomial.new(group) for group in groups]
+    return [polynomial.coeff_wrt(0, k) for k in range(max(polynomial.degree(), 0), -1, -1)]
+
+
+def from_coefficients(highest_first: Sequence[Any], ring: Any) -> PolyElement:
+    return sum(ring(c) * ring.gens[0] ** k for k, c in enumerate(reversed(highest_first)))
 
 
 def homogenized(
@@ -61,21 +57,8 @@ def homogenized(
 
 def clear_denominators(matrix: DomainMatrix) -> tuple[DomainMatrix, PolyElement]:
     """A matrix of rational functions, as a polynomial matrix and one denominator."""
-    polynomials, entries = matrix.domain.get_ring(), matrix.to_dok()
-    denominators = {entry.denom for entry in entries.values()}
-    common = reduce(PolyElement.lcm, denominators, polynomials.one)
-    multiples = {denominator: common.exquo(denominator) for denominator in denominators}
-    numerators = {place: entry.numer * multiples[entry.denom] for place, entry in entries.items()}
-    return DomainMatrix.from_dok(numerators, matrix.shape, polynomials), common
-
-
-def from_coefficients(highest_first: list[Any], ring: Any) -> PolyElement:
-    terms = {
-        (power, *monomial[1:]): value
-        for power, coefficient in enumerate(reversed(highest_first))
-        for monomial, value in ring(coefficient).items()
-    }
-    return ring(terms)
+    denominator, numerators = matrix.clear_denoms(convert=True)
+    return numerators, denominator.element
 
 
 def as_integers_if_constant(*matrices: DomainMatrix) -> tuple[DomainMatrix, ...]:
@@ -102,7 +85,7 @@ def split(polynomials: Iterable[tuple[PolyElement, int]]) -> Counter[PolyElement
         content, rest = base.primitive()
         monomial = base.ring({tuple(map(min, zip(*rest, strict=True))): 1})
         for part in (monomial, rest.quo_term(monomial.LT)):
-            quick = len(part) <= MAX_FACTORED_TERMS and total_degree(part) <= MAX_FACTORED_DEGREE
+            quick = len(part) <= MAX_FACTORED_TERMS and max(map(sum, part)) <= MAX_FACTORED_DEGREE
             unit, parts = part.factor_list() if quick or len(part) == 1 else (1, [(part, 1)])
             content *= unit
             for factor, count in parts:
@@ -143,10 +126,6 @@ class Ratio:
 def tidy(fraction: Any) -> sympy.Expr:
     """A rational function, factored."""
     return Ratio(fraction.numer, split([(fraction.denom, 1)])).as_expr()
-
-
-def tidy_matrix(matrix: DomainMatrix) -> sympy.ImmutableMatrix:
-    return sympy.ImmutableMatrix([[tidy(entry) for entry in row] for row in matrix.to_list()])
 
 
 def first_term_near_one(polynomial: PolyElement) -> tuple[PolyElement, int]:

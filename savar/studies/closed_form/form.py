@@ -26,7 +26,7 @@ from savar.numerics.progress import progress_bar
 from savar.problem.algorithms import Algorithm
 from savar.problem.problem import Problem
 from savar.problem.sampling import Softmax
-from savar.studies.closed_form.algebra import DELTA, GAMMA, G, tidy, tidy_matrix
+from savar.studies.closed_form.algebra import DELTA, GAMMA, G, tidy
 from savar.studies.closed_form.spectrum import Spectrum, largest
 from savar.studies.closed_form.system import ExactSystem
 from savar.studies.closed_form.variance import ExactVariance
@@ -154,49 +154,41 @@ class ClosedForm(Summary):
     def symbols(self) -> tuple[sympy.Symbol, ...]:
         return self._system.symbols
 
-    def _column(self, entries: np.ndarray) -> sympy.ImmutableMatrix:
-        return sympy.ImmutableMatrix([tidy(entry) for entry in entries])
-
     @cached_property
     def q_star(self) -> sympy.ImmutableMatrix:
-        return self._column(self._system.q_star() * int(self._system.problem.mdp.sign))
+        return _matrix(self._system.q_star() * int(self._system.problem.mdp.sign))
 
     @cached_property
     def theta_star(self) -> sympy.ImmutableMatrix:
         """Q*, or the relative rule's H*, with a learnt terminal last."""
-        return self._column(self._system.theta_star() * int(self._system.problem.mdp.sign))
+        return _matrix(self._system.theta_star() * int(self._system.problem.mdp.sign))
 
     @cached_property
     def gaps(self) -> sympy.ImmutableMatrix:
         """What each action loses against the policy, which is optimal while none is negative."""
-        return self._column(self._system.gaps)
+        return _matrix(self._system.gaps)
 
     @cached_property
     def pi(self) -> sympy.ImmutableMatrix:
-        return self._column(self._system.pi)
+        return _matrix(self._system.pi)
 
     @cached_property
     def A(self) -> sympy.ImmutableMatrix:
-        return tidy_matrix(self._system.matrix(self._system.drift(self._system.greedy)))
+        return _matrix(self._system.drift(self._system.greedy))
 
     @cached_property
     def noise_covariance(self) -> sympy.ImmutableMatrix:
-        return sympy.ImmutableMatrix.diag(*self._column(self._system.noise))
+        return sympy.ImmutableMatrix.diag(*_matrix(self._system.noise))
 
     def _drift_spectrum(self, policy: np.ndarray) -> Spectrum:
         return Spectrum(self._system.matrix(self._system.drift(policy)))
 
     def _chain_spectrum(self, policy: np.ndarray) -> Spectrum:
-        """That of SP, less one copy of the eigenvalue 1."""
-        spectrum = Spectrum(self._system.matrix(self._system.state_chain(policy)))
+        """That of PS, less one copy of the eigenvalue 1."""
+        spectrum = Spectrum(self._system.matrix(self._system.pair_chain(policy)))
         if not self._system.dynamics.episodic:
             spectrum.drop(1)
         return spectrum
-
-    @property
-    def _zeros(self) -> list[sympy.Expr]:
-        """The eigenvalues that PS has beyond those of SP."""
-        return [sympy.S.Zero] * (self._system.dynamics.n_pairs - self._system.dynamics.n_states)
 
     def _drift_eigenvalues(self, of_chain: list[sympy.Expr], level: bool) -> list[sympy.Expr]:
         """With one rate, λ(A) = rate·(γλ − 1), but λ = 1 goes to −rate·(1 − γ + δ)."""
@@ -217,12 +209,12 @@ class ClosedForm(Summary):
         system = self._system
         if not system.has_one_rate:
             return dict(Counter(self._drift_spectrum(system.greedy).eigenvalues()))
-        of_chain = self._chain_spectrum(system.greedy).eigenvalues() + self._zeros
+        of_chain = self._chain_spectrum(system.greedy).eigenvalues()
         return dict(Counter(self._drift_eigenvalues(of_chain, system.keeps_constants)))
 
     def _rho(self, policy: np.ndarray) -> list[sympy.Expr]:
         """ρ* under a policy, as a list that is empty for a single pair that never ends."""
-        real_parts = self._chain_spectrum(policy).real_parts() + self._zeros[:1]
+        real_parts = self._chain_spectrum(policy).real_parts()
         return [largest(real_parts)] if real_parts else []
 
     @cached_property
@@ -370,6 +362,10 @@ class ClosedForm(Summary):
             except (NoTheoryError, TooLargeError):
                 rows.append((label, "no closed form"))
         return rows
+
+
+def _matrix(entries: np.ndarray) -> sympy.ImmutableMatrix:
+    return sympy.ImmutableMatrix(np.frompyfunc(tidy, 1, 1)(entries))
 
 
 def _brief(formula: Any) -> str:

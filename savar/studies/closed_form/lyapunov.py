@@ -170,7 +170,7 @@ class ExactLyapunov:
         )
         ratios = []
         for moments in zip(*self._moments(E, max(degree, 1), trace), strict=True):
-            product = p * from_coefficients(list(moments), self.ring)
+            product = p * from_coefficients(moments, self.ring)
             whole = p.new({(k - degree, *m): c for (k, *m), c in product.items() if k >= degree})
             numerator = homogenized(whole, w.numer, w.denom, degree) * gain.numer * self.scale
             ratios.append(Ratio(numerator, denominator))

@@ -130,14 +130,15 @@ class ExactSystem:
         """[d] uniform over each state's optimal actions."""
         return self.array(self.problem.greedy_policy)
 
-    def state_chain(self, policy: np.ndarray) -> np.ndarray:
-        """[n, n] SP, without the terminating outcomes."""
-        return self._average(policy, self._moves[:, :-1])
+    def pair_chain(self, policy: np.ndarray) -> np.ndarray:
+        """[d, d] PS, without the terminating outcomes."""
+        return self._moves[:, self.dynamics.pair_state] * policy
 
     @cached_property
     def _relative_values(self) -> tuple[np.ndarray, Any]:
         """(h, η) with V* = h + η/(1 − γ), which stay finite at γ = 1; h[n] is the terminal's."""
-        matrix = self._identity(self.dynamics.n_states) - self.state_chain(self.greedy) * self.gamma
+        chain = self._average(self.greedy, self._moves[:, :-1])
+        matrix = self._identity(len(chain)) - chain * self.gamma
         if not self.dynamics.episodic:
             matrix[:, 0] += 1
         try:
@@ -242,8 +243,7 @@ class ExactSystem:
 
     def drift(self, policy: np.ndarray) -> np.ndarray:
         """A, with S taken from this policy."""
-        chain = self._moves[:, self.dynamics.pair_state] * policy
-        identity = self._identity(self.problem.size)
+        chain, identity = self.pair_chain(policy), self._identity(self.problem.size)
         if self.problem.learns_terminal:
             chain = np.vstack([np.column_stack([chain, self._moves[:, -1]]), identity[-1]])
         return (chain * self.gamma - identity - self.mu * self.delta) * self.rates[:, None]

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -82,12 +81,9 @@ class ExactVariance:
         size = self.weights.shape[0]
         self.equation.require_affordable(math.comb(size + 1, 2))
         ratios = self.equation.solve(self.weights, self._gain(gain), trace=False)
-        covariance = sympy.zeros(size)
-        for (i, j), ratio in zip(
-            combinations_with_replacement(range(size), 2), ratios, strict=True
-        ):
-            covariance[i, j] = covariance[j, i] = ratio.as_expr()
-        return covariance.as_immutable()
+        upper, covariance = np.triu_indices(size), np.empty((size, size), dtype=object)
+        covariance[upper] = covariance.T[upper] = [ratio.as_expr() for ratio in ratios]
+        return sympy.ImmutableMatrix(covariance)
 
     def _sign_near_one(self, polynomial: PolyElement) -> int:
         """The sign as γ → 1, for large g, at the model's other values."""
