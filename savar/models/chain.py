@@ -22,6 +22,7 @@ def policy_chain(dynamics: Dynamics, policy: Floats) -> Dynamics:
     probability = policy[dynamics.outcome_pair] * dynamics.probability
     kept = reached[origin] & (probability > 0)
     return Dynamics(
+        labels=dynamics.labels,
         states=dynamics.states[reached],
         start=dynamics.start[reached],
         pair_start=np.arange(n + 1),
@@ -38,6 +39,7 @@ def policy_chain(dynamics: Dynamics, policy: Floats) -> Dynamics:
 def with_absorbing_terminal(dynamics: Dynamics) -> Dynamics:
     """The continuing model in which the end of an episode is one more state, free and absorbing."""
     return Dynamics(
+        labels=dynamics.labels,
         states=np.append(dynamics.states, -1),
         start=np.append(dynamics.start, 0.0),
         pair_start=np.append(dynamics.pair_start, dynamics.n_pairs + 1),

@@ -6,11 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from savar.errors import ModelError
+from savar.errors import ArgumentError, ModelError
 from savar.models.entries import Entries, Values
 from savar.models.headings import Schema
 from savar.models.labels import Labels, checked_labels, find_states, number_labels
 from savar.numerics.arrays import Bools, Ints, listed
+
+Moves = tuple[Labels, Labels, Ints, Ints, Ints]  # states, actions, and each row's x, u and x′
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +46,13 @@ class Columns:
         """+1 for costs, −1 for rewards."""
         return 1 if "cost" in self else -1
 
+    def check_goal(self, maximize: bool | None) -> None:
+        if maximize not in (None, self.sign < 0):
+            raise ArgumentError(
+                f"maximize={maximize} does not go with a {self.value_name} column.",
+                "Leave it out: the heading says which it is.",
+            )
+
     def take(self, rows: Ints) -> Self:
         cells = {name: column[rows] for name, column in self.cells.items()}
         return replace(self, cells=cells, locate=lambda row: self.locate(rows[row]))
@@ -55,18 +64,16 @@ class Columns:
         blank[rows] = [_is_blank(cell) for cell in next_state[rows].tolist()]
         if not blank.any():
             return self
-        filled = self._column(np.where(blank, state, np.asarray(next_state, dtype=object)))
+        filled = np.where(blank, state, next_state.astype(object))
         return replace(self, cells={**self.cells, "next_state": filled})
 
-    def _column(self, cells: Any) -> Any:
-        return cells
-
-    def refusal(self, name: str, bad: Bools, remedy: str) -> ModelError:
-        """An error about the first bad cell of a column."""
-        row = int(bad.argmax())
-        cell = str(self.cells[name][row]).strip()
-        shown = repr(cell[:60]) if cell else "missing"
-        return ModelError(f"The {name} in {self.locate(row)} is {shown}.", remedy)
+    def refuse(self, name: str, bad: Bools, remedy: str) -> None:
+        """Raise an error about the first bad cell of a column, if there is one."""
+        if bad.any():
+            cell = self.cells[name][row := int(bad.argmax())]
+            text = (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+            shown = repr(text[:60]) if text else "missing"
+            raise ModelError(f"The {name} in {self.locate(row)} is {shown}.", remedy) from None
 
     def numbers(self, name: str, values: Values = None) -> Entries:
         """[row], which may hold NaN and infinities."""
@@ -75,23 +82,22 @@ class Columns:
 
     def flags(self, name: str) -> Bools:
         """[row], all false if there is no such column."""
-        flags = self.cells.get(name, np.zeros(len(self), dtype=bool))
-        if flags.dtype.kind in "biuf":
-            bad = (flags != 0) & (flags != 1)
-        else:
-            bad = np.array([not (np.isscalar(flag) and flag in (0, 1)) for flag in flags])
-        if bad.any():
-            raise self.refusal(name, bad, "Give True or False.")
-        return flags.astype(bool)
+        if name not in self:
+            return np.zeros(len(self), dtype=bool)
+        flags = self._as_flags(self.cells[name])
+        self.refuse(name, (flags != 0) & (flags != 1), "Give true or false.")
+        return flags == 1
+
+    def _as_flags(self, column: Any) -> Any:
+        if column.dtype.kind in "biuf":
+            return column
+        return np.array([flag if np.isscalar(flag) and flag in (0, 1) else -1 for flag in column])
 
     def labels(self, *names: str, order: Any = None) -> tuple[Ints, Labels]:
         """[column, row] indices into the labels that these columns share, which `order` fixes."""
         parts, kind = [self.cells[name] for name in names], f"{names[0]}s"
         whole = all(part.dtype.kind == "i" for part in parts)
         column = np.concatenate(parts, dtype=None if whole else object)
-        counted = whole and isinstance(order, range) and order.step == 1
-        if counted and order.start <= column.min() and column.max() < order.stop:
-            return column.astype(np.intp).reshape(len(names), -1) - order.start, order
         try:
             index, labels = number_labels(column)
         except TypeError:
@@ -108,25 +114,26 @@ class Columns:
                 )
         if order is None:
             return index, labels
-        order, used = checked_labels(order, None, kind), np.unique(index)
+        order, used = checked_labels(order, None, kind), np.flatnonzero(np.bincount(index.ravel()))
         places = np.zeros(len(labels), dtype=np.intp)
-        places[used] = find_states([labels[x] for x in used], order, "A row", kind)
+        places[used] = find_states([labels[x] for x in used.tolist()], order, "A row", kind)
         return places[index], order
 
-    def check_spelling(
-        self, states: Labels, actions: Labels, state: Ints, action: Ints, next_state: Ints
-    ) -> None:
-        """Refuse a label that looks like a slip for another. Only typed text has such slips."""
+    def moves(self, states: Any = None, actions: Any = None) -> Moves:
+        """`states` and `actions` fix the order of the labels."""
+        (state, next_state), states = self.labels("state", "next_state", order=states)
+        (action,), actions = self.labels("action", order=actions)
+        return states, actions, state, action, next_state
 
 
 def _is_blank(label: Any) -> bool:
-    return label == "" if isinstance(label, str) else str(label) in ("None", "nan", "<NA>")
+    return not label if isinstance(label, str | bytes) else str(label) in ("None", "nan", "<NA>")
 
 
 def columns_of(
     source: Any, schema: Schema, maximize: bool = False, ignore: Sequence[str] = ()
 ) -> Columns:
-    """From a DataFrame or other named columns, or from dicts or tuples."""
+    """From named columns, dicts or tuples. A tuple holds a reward if `maximize`, or else a cost."""
     layout = ""
     if isinstance(source, np.ndarray) and source.dtype.names:
         source = {name: source[name] for name in source.dtype.names}
@@ -140,11 +147,7 @@ def columns_of(
             source = _columns_of_dicts(rows, schema)
         else:
             source, layout = _columns_of_tuples(rows, schema, "reward" if maximize else "cost")
-    headings = list(getattr(source, "columns", source))
-    places = schema.places(headings, ignore)
-    if maximize and "cost" in places:
-        raise ModelError("maximize=True does not go with a cost column.", "Call the column reward.")
-    cells = {name: _vector(source[headings[place]], name) for name, place in places.items()}
+    cells = {name: _vector(column, name) for name, column in schema.named(source, ignore).items()}
     return Columns(cells, lambda row: f"row {row}", layout)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from savar.models.labels import Labels, name_states
 from savar.numerics.absorbing import SMALL
 from savar.numerics.arrays import Bools, Floats, Ints
 
@@ -19,6 +20,7 @@ class Dynamics:
     `outcome_start[i]:outcome_start[i + 1]`. Every outcome has positive probability.
     """
 
+    labels: Labels  # of all the model's states
     states: Ints  # [n] the model's index of each state
     start: Floats  # [n] the law of an episode's first state
     pair_start: Ints  # [n + 1]
@@ -89,6 +91,9 @@ class Dynamics:
         """How many pairs each state has, or None if that varies."""
         counts = np.diff(self.pair_start)
         return int(counts[0]) if (counts == counts[0]).all() else None
+
+    def name_states(self, which: Bools) -> str:
+        return name_states(self.labels, self.states[which])
 
     def expectation(self, per_outcome: Floats | Bools) -> Floats:
         """[d] the mean of a quantity over each pair's outcomes."""

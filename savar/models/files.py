@@ -7,12 +7,10 @@ from os import PathLike
 from typing import Any
 
 from savar.errors import ModelError
-from savar.models.columns import Columns, columns_of
 from savar.models.formats import TEXT_SUFFIXES
-from savar.models.formats.header import HEADER_NAME, Header
-from savar.models.headings import OUTCOMES, Schema
+from savar.models.formats.header import HEADER_NAME, read_saved
+from savar.models.headings import OUTCOMES
 from savar.models.mdp import MDP
-from savar.models.outcomes import Table
 from savar.models.tables import one_model, table_from_columns
 from savar.numerics.arrays import file_path, names_in
 
@@ -73,8 +71,13 @@ def load(
     path, ignore = file_path(path), names_in(ignore, "ignore")
     with naming(path):
         if path.suffix.lower() in TEXT_SUFFIXES:
-            columns = read_columns(path, _TEXT, encoding=encoding, decimal=decimal, ignore=ignore)
-            table, facts = _text_table(one_model(columns, select))
+            from savar.models.formats.text import read_text
+
+            columns = one_model(read_text(path, _TEXT, encoding, decimal, ignore), select)
+            if HEADER_NAME in columns:
+                table, facts = read_saved("".join(columns.texts(HEADER_NAME)), columns, False)
+            else:
+                table, facts = table_from_columns(columns), {}
         elif path.suffix.lower() in (".npz", ".mat"):
             from savar.models.formats.arrays import read_arrays
 
@@ -92,32 +95,6 @@ def load(
             facts |= {"gamma": default_gamma, "notes": [note]}
         facts.setdefault("infer", "implied" if "terminal" in facts else "absorbing")
         return MDP.from_table(table, **facts)
-
-
-def read_columns(
-    source: Any,
-    schema: Schema,
-    *,
-    maximize: bool = False,
-    encoding: str = "utf-8-sig",
-    decimal: str | None = None,
-    ignore: Sequence[str] = (),
-) -> Columns:
-    """From the path of a text file, or from what `columns_of` takes."""
-    if not isinstance(source, str | PathLike):
-        return columns_of(source, schema, maximize, ignore)
-    from savar.models.formats.text import read_text
-
-    return read_text(source, schema, encoding, decimal, ignore)
-
-
-def _text_table(columns: Columns) -> tuple[Table, dict[str, Any]]:
-    """The outcomes, and whatever else a file that savar saved says about the model."""
-    if HEADER_NAME not in columns:
-        return table_from_columns(columns), {}
-    header = Header("".join(columns.cells[HEADER_NAME].unique())).for_outcomes(len(columns))
-    table = table_from_columns(columns, header.states, header.actions)
-    return header.with_fractions(table), header.facts
 
 
 @contextmanager

@@ -27,9 +27,9 @@ class Schema:
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     order: tuple[str, ...] = ()  # of a plain tuple, in which "cost" also stands for a reward
-    numbers: tuple[str, ...] = ()
     spellings: Mapping[str, str] = field(default_factory=dict)  # more of them, space-separated
     hints: Mapping[str, str] = field(default_factory=dict)  # a second remedy for a missing column
+    noun: str = "column"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -56,33 +56,40 @@ class Schema:
                 unknown.append(heading)
             elif places.setdefault(name, place) != place:
                 raise ModelError(
-                    f"The columns {headings[places[name]]!r} and {heading!r} both give the {name}.",
-                    "Keep one.",
+                    f"The {self.noun}s {headings[places[name]]!r} and {heading!r} both give the "
+                    f"{name}.",
+                    "Keep one, or name the other in ignore=.",
                 )
         missing = [name for name in self.required if name not in places]
         if "cost" not in places and "reward" not in places:
             missing.append("the reward or the cost")
         if missing:
             raise ModelError(
-                f"There is no column for {first_few(missing)} among "
-                f"{first_few(headings, shown=10) or 'the headings'}.",
+                f"There is no {self.noun} for {first_few(missing)} among "
+                f"{first_few(headings, shown=10) or 'those given'}.",
                 f"Add or rename one{self.hints.get(missing[0], '')}.",
             )
         if unknown:
             raise ModelError(
-                f"The column {unknown[0]!r} is unknown, and might change the model.",
+                f"The {self.noun} {unknown[0]!r} is unknown, and might change the model.",
                 f"Rename it to one of {', '.join(self.names)}; or remove it, or name it in "
                 "ignore=.",
             )
         if "cost" in places and "reward" in places:
-            raise ModelError("There is both a cost column and a reward column.", "Keep one.")
+            raise ModelError(
+                f"There is both a cost {self.noun} and a reward {self.noun}.", "Keep one."
+            )
         return places
+
+    def named(self, source: Any, ignore: Sequence[str] = ()) -> dict[str, Any]:
+        """The columns of a mapping or a DataFrame, under their standard names."""
+        headings = list(getattr(source, "columns", source))
+        return {name: source[headings[i]] for name, i in self.places(headings, ignore).items()}
 
 
 OUTCOMES = Schema(
     required=("state", "action", "next_state", "probability"),
     optional=("terminated", "cost_std", "idoutcome"),
     order=("state", "action", "probability", "next_state", "cost", "terminated", "cost_std"),
-    numbers=("probability", "cost_std"),
     hints={"probability": "; if each row is one observed transition, use savar.estimate"},
 )

@@ -65,6 +65,12 @@ def find_states(wanted: Sequence[Any], states: Labels, name: str, kind: str = "s
     return np.array(found, dtype=np.intp)
 
 
+def name_states(states: Labels, which: Any) -> str:
+    """The labels of the first few states in a mask or a list of indices, for a message."""
+    indices = np.flatnonzero(which) if np.asarray(which).dtype == bool else which
+    return first_few([states[x] for x in indices[:5]], total=len(indices))
+
+
 def terminal_mask(terminal: Any, states: Labels) -> Bools:
     """[n] from one state, a list of them, or a mask. A list of states would not repeat 0 or 1."""
     wanted = [terminal] if _is_tuple_label(terminal, states) else listed(terminal, "terminal")
@@ -77,34 +83,26 @@ def terminal_mask(terminal: Any, states: Labels) -> Bools:
 
 def start_law(start: Any, states: Labels) -> Floats:
     """[n] from a vector of probabilities, a mapping from state to probability, or one state."""
-    if not isinstance(start, Mapping):
-        if isinstance(start, Set):
-            raise ModelError(
-                "start is a set, which gives no probabilities.",
-                "Give a dict from each state to its probability.",
-            )
-        if isinstance(start, str) or not np.iterable(start) or _is_tuple_label(start, states):
-            state = start.item() if isinstance(start, np.ndarray) else start
-            return 1.0 * (np.arange(len(states)) == find_states([state], states, "start"))
-        law = finite_array(start, "start")
-        if law.shape != (len(states),):
-            raise ModelError(
-                f"start has shape {law.shape}.",
-                f"Give a probability for each of the {len(states)} states, a dict of them by "
-                "state, or one state.",
-            )
-        return _normalized(law)
-    weights = finite_array(list(start.values()), "start")
-    if weights.ndim != 1:
-        raise ModelError("start gives a state several numbers.", "Give each one probability.")
-    where = find_states(list(start), states, "start")
-    return _normalized(np.bincount(where, weights, len(states)).astype(float))
-
-
-def _normalized(start: Floats) -> Floats:
-    """A sum that is right up to rounding is left alone, so that a saved model loads bit for bit."""
-    rescaled = probabilities(start, "start")
-    return start if abs(start.sum() - 1) <= EPS * len(start) else rescaled
+    if isinstance(start, Set):
+        raise ModelError(
+            "start is a set, which gives no probabilities.",
+            "Give a dict from each state to its probability.",
+        )
+    if isinstance(start, str) or not np.iterable(start) or _is_tuple_label(start, states):
+        state = start.item() if isinstance(start, np.ndarray) else start
+        return 1.0 * (np.arange(len(states)) == find_states([state], states, "start"))
+    law = finite_array(list(start.values()) if isinstance(start, Mapping) else start, "start")
+    if isinstance(start, Mapping) and law.ndim == 1:
+        law = np.bincount(find_states(list(start), states, "start"), law, len(states)).astype(float)
+    elif isinstance(start, Mapping) or law.shape != (len(states),):
+        raise ModelError(
+            f"start has shape {law.shape}.",
+            f"Give one probability for each of the {len(states)} states, a dict of them by state, "
+            "or one state.",
+        )
+    rescaled = probabilities(law, "start")
+    # A sum that is right up to rounding is left alone, so that a saved model loads bit for bit.
+    return law if abs(law.sum() - 1) <= EPS * len(law) else rescaled
 
 
 def _is_hashable(value: Any) -> bool:

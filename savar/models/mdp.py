@@ -17,21 +17,14 @@ from savar.models.labels import start_law, terminal_mask
 from savar.models.model import Model
 from savar.models.outcomes import Table, checked_outcomes
 from savar.models.solution import Solution, solve_model
-from savar.models.solve import IllPosedError, solve_dynamics
+from savar.models.solve import solve_dynamics
 from savar.models.tables import (
     dropped_values,
     implied_terminals,
     table_from_arrays,
     table_from_columns,
 )
-from savar.numerics.arrays import (
-    file_path,
-    flag,
-    listed,
-    number_in,
-    read_only,
-    whole_number,
-)
+from savar.numerics.arrays import file_path, flag, listed, number_in, read_only, whole_number
 from savar.numerics.chains import reachable
 
 
@@ -132,7 +125,7 @@ class MDP(Model):
             states=table.states,
             actions=table.actions,
             outcomes=outcomes,
-            dynamics=outcomes.restricted_to(live & ~ends, start),
+            dynamics=outcomes.restricted_to(live & ~ends, start, table.states),
             start=read_only(start),
             terminal=read_only(np.flatnonzero(ends)),
             time_limit=None if time_limit is None else whole_number(time_limit, "time_limit"),
@@ -182,7 +175,8 @@ class MDP(Model):
         """
         if isinstance(rows, str | PathLike):
             raise ModelError(f"rows is {rows!r}.", "Give a list of outcomes, or use savar.load.")
-        columns = columns_of(rows, OUTCOMES, maximize=flag(maximize, "maximize"))
+        columns = columns_of(rows, OUTCOMES, maximize := flag(maximize, "maximize"))
+        columns.check_goal(maximize or None)
         return cls.from_table(
             table_from_columns(columns, states, actions, values),
             gamma=gamma,
@@ -326,10 +320,7 @@ class MDP(Model):
     @cached_property
     def optimal_values(self) -> ActionValues:
         """Q*, its gaps and its temporal differences on `dynamics`, in the sign of costs."""
-        try:
-            return solve_dynamics(self.dynamics, self.gamma)
-        except IllPosedError as error:
-            raise error.in_labels(self.states) from None
+        return solve_dynamics(self.dynamics, self.gamma)
 
     def solve(self) -> Solution:
         """The optimal q[x, u], v[x], policy[x] and gaps[x, u], in the user's sign.
@@ -337,10 +328,7 @@ class MDP(Model):
         At γ = 1 they belong to the best policy that ends the episode or, on a model that never
         ends, they are relative values and come with the optimal average per step.
         """
-        try:
-            return solve_model(self)
-        except IllPosedError as error:
-            raise error.in_labels(self.states) from None
+        return solve_model(self)
 
 
 def _checked_gamma(gamma: Any) -> float:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from savar.errors import ArgumentError
 from savar.models.dynamics import Dynamics
 from savar.models.labels import Labels
-from savar.models.outcomes import Outcomes, name_states
+from savar.models.outcomes import Outcomes
 from savar.numerics.arrays import (
     ROUNDED_SUM_TOLERANCE,
     Floats,
@@ -107,9 +107,8 @@ class Model(Summary):
         totals = live.state_sum(policy)
         bad = (np.abs(totals - 1) > ROUNDED_SUM_TOLERANCE) | (live.state_minimum(policy) < 0)
         if bad.any():
-            states = name_states(self.states, live.states[bad])
             raise ArgumentError(
-                f"{name} is not a probability law in state {states}.",
+                f"{name} is not a probability law in state {live.name_states(bad)}.",
                 "Give each state's feasible actions non-negative weights that sum to 1.",
             )
         return policy / totals[live.pair_state]

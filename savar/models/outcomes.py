@@ -11,16 +11,8 @@ import numpy as np
 from savar.errors import ModelError
 from savar.models.dynamics import Dynamics
 from savar.models.entries import Entries, Objects
-from savar.models.labels import Labels
-from savar.numerics.arrays import (
-    EPS,
-    ROUNDED_SUM_TOLERANCE,
-    Bools,
-    Floats,
-    Ints,
-    first_few,
-    read_only,
-)
+from savar.models.labels import Labels, name_states
+from savar.numerics.arrays import EPS, ROUNDED_SUM_TOLERANCE, Bools, Floats, Ints, read_only
 
 LARGEST_VALUE = 1e100  # variances hold its square, over (1 − γ)² and more
 
@@ -37,10 +29,14 @@ class Table:
     probability: Entries
     value: Entries  # the cost or the reward
     sign: int  # +1 for costs, −1 for rewards
-    terminated: Bools | None = None
-    cost_std: Floats | None = None
+    terminated: Any = False  # for each outcome, or one value for all
+    cost_std: Any = 0.0  # likewise
     locate: Callable[[int], str] | None = None  # where a row came from, such as "line 7"
     layout: str = ""  # what to check when the probabilities make no sense
+
+    def __post_init__(self) -> None:
+        for name in ("terminated", "cost_std"):
+            object.__setattr__(self, name, np.broadcast_to(getattr(self, name), self.state.shape))
 
     def name_row(self, row: int) -> str:
         pair = f"state {self.states[self.state[row]]}, action {self.actions[self.action[row]]}"
@@ -71,9 +67,8 @@ class Outcomes:
     cost: Floats
     cost_std: Floats
     terminated: Bools
-    sign: int
     given_probability: Objects | None  # exact entries, before they are normalised
-    given_value: Objects | None  # exact entries, in the user's sign
+    exact_cost: Objects | None  # Fractions or SymPy expressions, if the model was given any
 
     def __post_init__(self) -> None:
         _lock(self)
@@ -83,7 +78,7 @@ class Outcomes:
 
     @cached_property
     def exact_probability(self) -> Objects | None:
-        """Fractions or SymPy expressions, if the model was given any; None if only floats."""
+        """Like `exact_cost`, None if the model was given only floats."""
         if self.given_probability is None:
             return None
         starts = run_starts(self.state, self.action)
@@ -91,12 +86,7 @@ class Outcomes:
         totals[[not isinstance(total, numbers.Rational) for total in totals]] = 1
         return read_only(self.given_probability / np.repeat(totals, np.diff(starts)))
 
-    @cached_property
-    def exact_cost(self) -> Objects | None:
-        """Like `exact_probability`, for the costs."""
-        return None if self.given_value is None else read_only(self.sign * self.given_value)
-
-    def restricted_to(self, kept: Bools, start: Floats) -> Dynamics:
+    def restricted_to(self, kept: Bools, start: Floats, labels: Labels) -> Dynamics:
         """The dynamics on a set of non-terminal states that only termination leaves."""
         states = np.flatnonzero(kept)
         rows = np.flatnonzero(kept[self.state])
@@ -105,6 +95,7 @@ class Outcomes:
         outcome_start = run_starts(state, action)
         renumbered = (np.cumsum(kept) - 1)[self.next_state[taken]]
         dynamics = Dynamics(
+            labels=labels,
             states=states,
             start=start[states],
             pair_start=run_starts(state[outcome_start[:-1]]),
@@ -137,46 +128,33 @@ def run_starts(*keys: Ints) -> Ints:
 
 def checked_outcomes(table: Table, terminal: Bools) -> Outcomes:
     """Validate, sort and normalise. What a terminal state or an infeasible pair lists is unused."""
-    cost = table.sign * table.value.floats + 0.0
     key = table.state * len(table.actions) + table.action
-    used = ~terminal[table.state]
-    infeasible = (cost == np.inf) & (table.probability.floats != 0)
+    used, happens = ~terminal[table.state], table.probability.floats != 0
+    infeasible = happens & (table.value.floats == table.sign * np.inf)
     if infeasible.any():
         used &= ~np.isin(key, key[infeasible])
-    positive = used & (table.probability.floats != 0)
+    positive = used & happens
     _check_entries(table, used, positive)
     _check_every_state_acts(table, used, terminal)
 
     rows = np.flatnonzero(used)
     if (key[1:] < key[:-1]).any():
-        rows = _sorted_by(key, rows)
+        rows = rows[np.argsort(key[rows], kind="stable")]
     probability = _normalized(table, rows, run_starts(key[rows]))
     if not positive.all():
         rows, probability = rows[positive[rows]], probability[positive[rows]]
-    next_state = table.next_state[rows]
-    terminated = terminal[next_state]
+    next_state, value = table.next_state[rows], table.value[rows]
     return Outcomes(
         state=table.state[rows],
         action=table.action[rows],
         next_state=next_state,
         probability=probability,
-        cost=cost[rows],
-        cost_std=np.zeros(len(rows)) if table.cost_std is None else table.cost_std[rows],
-        terminated=terminated if table.terminated is None else terminated | table.terminated[rows],
-        sign=table.sign,
-        given_probability=None
-        if table.probability.exact is None
-        else table.probability.exact[rows],
-        given_value=None if table.value.exact is None else table.value.exact[rows],
+        cost=table.sign * value.floats + 0.0,
+        cost_std=table.cost_std[rows],
+        terminated=terminal[next_state] | table.terminated[rows],
+        given_probability=table.probability[rows].exact,
+        exact_cost=value.exact if value.exact is None or table.sign > 0 else -value.exact,
     )
-
-
-def _sorted_by(key: Ints, rows: Ints) -> Ints:
-    """A stable order. Sorting key and row as one integer is several times faster than argsort."""
-    shift = len(key).bit_length()
-    if int(key.max()).bit_length() + shift > 62:
-        return rows[np.argsort(key[rows], kind="stable")]
-    return np.sort(key[rows] << shift | rows) & ((1 << shift) - 1)
 
 
 def _check_entries(table: Table, used: Bools, positive: Bools) -> None:
@@ -199,9 +177,8 @@ def _check_entries(table: Table, used: Bools, positive: Bools) -> None:
         f"Give a number within ±{LARGEST_VALUE:g}, or {table.sign * np.inf} if the action is "
         "infeasible.",
     )
-    if (std := table.cost_std) is not None:
-        bad = positive & ~((std >= 0) & (std <= LARGEST_VALUE))
-        table.refuse(bad, std, "cost_std", "Give a finite standard deviation, 0 or more.")
+    bad = positive & ~((table.cost_std >= 0) & (table.cost_std <= LARGEST_VALUE))
+    table.refuse(bad, table.cost_std, "cost_std", "Give a finite standard deviation, 0 or more.")
 
 
 def _check_every_state_acts(table: Table, used: Bools, terminal: Bools) -> None:
@@ -231,9 +208,3 @@ def _normalized(table: Table, rows: Ints, starts: Ints) -> Floats:
     # Sums that are right up to rounding are left alone, so that a saved model loads bit for bit.
     totals[excess <= EPS * counts] = 1
     return probability if (totals == 1).all() else probability / np.repeat(totals, counts)
-
-
-def name_states(states: Labels, which: Any) -> str:
-    """The labels of the first few states in a mask or a list of indices, for a message."""
-    indices = np.flatnonzero(which) if np.asarray(which).dtype == bool else which
-    return first_few([states[x] for x in indices[:5]], total=len(indices))

@@ -93,7 +93,7 @@ def _wherever_defined(mdp: Model) -> Optimum:
         return optimal_policy(live, gamma)
     kept = np.bincount(outcomes.state, minlength=mdp.n_states) > 0
     if gamma < 1:
-        return optimal_policy(outcomes.restricted_to(kept, mdp.start), gamma)
+        return optimal_policy(outcomes.restricted_to(kept, mdp.start, mdp.states), gamma)
     on_live_states = optimal_policy(live, gamma)
     backward = outcomes.next_state[~outcomes.terminated], outcomes.state[~outcomes.terminated]
     is_live = np.isin(np.arange(mdp.n_states), live.states)
@@ -104,7 +104,7 @@ def _wherever_defined(mdp: Model) -> Optimum:
     while True:
         kept &= ~reachable(*backward, undefined)
         try:
-            return optimal_policy(outcomes.restricted_to(kept, mdp.start), gamma)
+            return optimal_policy(outcomes.restricted_to(kept, mdp.start, mdp.states), gamma)
         except IllPosedError as error:
             undefined[error.states] = True
             undefined &= ~is_live

@@ -8,12 +8,19 @@ from scipy import sparse
 from savar.errors import ModelError, PrecisionError
 from savar.models.dynamics import ActionValues, Dynamics
 from savar.models.evaluation import LONG_HORIZON, NEARLY_ONE, Evaluation, PolicyChain, evaluate
-from savar.models.labels import Labels
-from savar.models.outcomes import name_states
 from savar.numerics.arrays import EPS, Bools, Floats, Ints
 from savar.numerics.chains import communicating_classes, reachable, search_tree
 
 MOST_ROUNDS, SWEEPS = 300, 8  # of the modified policy iteration that finds a start
+
+_NEVER_ENDS = (
+    "the policy must end the episode, but from {} it never does.",
+    "Change the policy, or use gamma < 1.",
+)
+_UNBOUNDED = (
+    "the value of {} is unbounded: a cycle that never ends the episode gains on every round.",
+    "Use gamma < 1.",
+)
 
 
 class Optimum(NamedTuple):
@@ -26,15 +33,7 @@ class Optimum(NamedTuple):
 class IllPosedError(ModelError):
     """At γ = 1 some states have no finite value. `states` holds the model's indices of them."""
 
-    def __init__(self, cause: str, remedy: str, states: Ints) -> None:
-        """`cause` has {} where the states are to be named."""
-        super().__init__(cause, remedy)
-        self.args, self.states = (cause, remedy, states), states
-        self.in_labels(range(states.max() + 1))
-
-    def in_labels(self, labels: Labels) -> "IllPosedError":
-        self.cause = self.args[0].format(f"state {name_states(labels, self.states)}")
-        return self
+    states: Ints
 
 
 def solve_dynamics(dynamics: Dynamics, gamma: float) -> ActionValues:
@@ -56,14 +55,7 @@ def evaluate_policy(dynamics: Dynamics, gamma: float, policy: Floats) -> ActionV
     """Q = cost + γ·P·V, where V(x) is the mean of Q(x, ·) under the policy's probabilities [d]."""
     pairs = np.flatnonzero(policy)
     chain = PolicyChain(dynamics, gamma, pairs, policy[pairs])
-    if chain.averages:
-        _require_one_class(chain, "the policy")
-    elif gamma == 1 and (endless := ~_terminates(chain)).any():
-        raise IllPosedError(
-            "At gamma = 1 the policy must end the episode, but from {} it never does.",
-            "Change the policy, or use gamma < 1.",
-            dynamics.states[endless],
-        )
+    _require_values(chain, "the policy", _NEVER_ENDS)
     evaluation = evaluate(chain)
     return evaluation.action_values(_gaps(evaluation))
 
@@ -102,7 +94,8 @@ def _rough_optimum(dynamics: Dynamics, gamma: float) -> tuple[Ints, Floats]:
     """A policy and its values, by modified policy iteration until that stops improving it."""
     values, chosen = np.zeros(dynamics.n_states + 1), least_pairs(dynamics, dynamics.mean_cost)
     for _ in range(MOST_ROUNDS):
-        step, cost = gamma * dynamics.outcome_matrix[chosen], dynamics.mean_cost[chosen]
+        step, cost = dynamics.outcome_matrix[chosen], dynamics.mean_cost[chosen]
+        step *= gamma
         for _ in range(SWEEPS):
             values[:-1] = cost + step @ values
         q = _backup(dynamics, gamma, values)
@@ -130,15 +123,7 @@ def _improve(
     while (key := hash(chosen.tobytes())) not in tried:
         tried.add(key)
         chain = PolicyChain(dynamics, gamma, chosen)
-        if chain.averages:
-            _require_one_class(chain, "the best policy")
-        elif gamma == 1 and (endless := ~_terminates(chain)).any():
-            raise IllPosedError(
-                "At gamma = 1 the value of {} is unbounded: a cycle that never ends the episode "
-                "gains on every round.",
-                "Use gamma < 1.",
-                dynamics.states[endless],
-            )
+        _require_values(chain, "the best policy", _UNBOUNDED)
         evaluation = evaluate(chain, guess)
         better = _better_pairs(evaluation, chosen)
         if (better == chosen).all():
@@ -186,25 +171,37 @@ def _made_to_terminate(dynamics: Dynamics, chosen: Ints) -> Ints:
         return chosen
     source = dynamics.pair_state[dynamics.outcome_pair]
     toward = search_tree(dynamics.next_state, source, ends)
-    if (toward < 0).any():
-        raise IllPosedError(
-            "At gamma = 1 every episode must be able to end, but from {} no policy ends it.",
-            "List such states in terminal=, or use gamma < 1.",
-            dynamics.states[toward[:-1] < 0],
-        )
+    _refuse(
+        dynamics,
+        toward[:-1] < 0,
+        "every episode must be able to end, but from {} no policy ends it.",
+        "List such states in terminal=, or use gamma < 1.",
+    )
     progress = dynamics.expectation(dynamics.next_state == toward[source])
     return np.where(ends[:-1], chosen, least_pairs(dynamics, -progress))
 
 
-def _require_one_class(chain: PolicyChain, name: str) -> None:
-    n = chain.dynamics.n_states
-    labels, closed = communicating_classes(
-        sparse.csr_array((chain.probability, chain.target, chain.starts), (n, n))
-    )
-    if closed.sum() > 1:
-        raise IllPosedError(
-            f"At gamma = 1 {name} has {closed.sum()} recurrent classes (among {{}}), so no one "
-            "average and set of relative values describes it.",
+def _require_values(chain: PolicyChain, name: str, if_endless: tuple[str, str]) -> None:
+    """At γ = 1 a policy must end the episode or, if none can, have one recurrent class."""
+    if chain.averages:
+        shape = (chain.dynamics.n_states,) * 2
+        P = sparse.csr_array((chain.probability, chain.target, chain.starts), shape)
+        classes, closed = communicating_classes(P)
+        _refuse(
+            chain.dynamics,
+            closed[classes] & (closed.sum() > 1),
+            f"{name} has {closed.sum()} recurrent classes (among {{}}), so no one average and set "
+            "of relative values describes it.",
             "Use gamma < 1, or terminal= for states that end the episode.",
-            chain.dynamics.states[closed[labels]],
         )
+    elif chain.gamma == 1:
+        _refuse(chain.dynamics, ~_terminates(chain), *if_endless)
+
+
+def _refuse(dynamics: Dynamics, states: Bools, cause: str, remedy: str) -> None:
+    """Raise an error about these states, if there are any. `cause` has {} for their names."""
+    if states.any():
+        names = f"state {dynamics.name_states(states)}"
+        error = IllPosedError(f"At gamma = 1 {cause.format(names)}", remedy)
+        error.states = dynamics.states[states]
+        raise error

@@ -1,6 +1,6 @@
 """From arrays and from rows to a table of outcomes."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -8,10 +8,12 @@ from scipy import sparse
 from savar.errors import ModelError
 from savar.models.columns import Columns
 from savar.models.entries import Entries, Values
-from savar.models.labels import checked_labels
-from savar.models.outcomes import Table, name_states
+from savar.models.labels import checked_labels, name_states
+from savar.models.outcomes import Table
 from savar.numerics.arrays import Bools, Ints, first_few, require_memory
 from savar.numerics.chains import edges
+
+Rows = TypeVar("Rows", bound=Columns)
 
 
 def table_from_arrays(
@@ -30,9 +32,9 @@ def table_from_arrays(
     state, action = np.divmod(pair, shape[1])
     index = state, action, next_state
     name, given, sign = ("cost", cost, 1) if reward is None else ("reward", reward, -1)
-    value = per_outcome(given, name, shape, index, values)
+    value = _per_outcome(given, name, shape, index, values)
     probability.floats[(probability.floats == 0) & (sign * value.floats == np.inf)] = 1
-    std = None if cost_std is None else per_outcome(cost_std, "cost_std", shape, index, values)
+    std = _per_outcome(0 if cost_std is None else cost_std, "cost_std", shape, index, values)
     return Table(
         checked_labels(states, shape[0], "states"),
         checked_labels(actions, shape[1], "actions"),
@@ -40,7 +42,7 @@ def table_from_arrays(
         probability,
         value,
         sign,
-        cost_std=None if std is None else std.floats,
+        cost_std=std.floats,
         layout="The axes are P[state, action, next state]; an infinite cost marks an infeasible "
         "action.",
     )
@@ -73,7 +75,7 @@ def _transitions(P: Any, values: Values) -> tuple[tuple[int, int, int], Ints, In
     return (shape[0], shape[1], shape[2]), state * shape[1] + action, next_state, dense[index]
 
 
-def per_outcome(
+def _per_outcome(
     given: Any,
     name: str,
     shape: tuple[int, int, int],
@@ -104,28 +106,20 @@ def table_from_columns(
     columns: Columns, states: Any = None, actions: Any = None, values: Values = None
 ) -> Table:
     """One outcome a row. `states` and `actions` fix the order of the labels."""
-    columns, inferred = one_model(columns, None), states is None
-    (state, next_state), states = columns.labels("state", "next_state", order=states)
-    (action,), actions = columns.labels("action", order=actions)
-    if inferred:
-        columns.check_spelling(states, actions, state, action, next_state)
+    columns = one_model(columns, None)
     return Table(
-        states,
-        actions,
-        state,
-        action,
-        next_state,
+        *columns.moves(states, actions),
         columns.numbers("probability", values),
         columns.numbers(columns.value_name, values),
         columns.sign,
         terminated=columns.flags("terminated"),
-        cost_std=columns.numbers("cost_std", values).floats if "cost_std" in columns else None,
+        cost_std=columns.numbers("cost_std", values).floats if "cost_std" in columns else 0.0,
         locate=columns.locate,
         layout=columns.layout,
     )
 
 
-def one_model(columns: Columns, select: Any) -> Columns:
+def one_model(columns: Rows, select: Any) -> Rows:
     """The rows whose `idoutcome` is `select`: that column numbers the models of an ensemble."""
     if "idoutcome" not in columns:
         if select is not None:
@@ -172,11 +166,9 @@ def implied_terminals(
         return np.bincount(states, minlength=n) > 0
 
     listed = among(table.state)
-    acts = (table.next_state != table.state) | (table.value.floats != 0)
-    if table.cost_std is not None:
-        acts |= table.cost_std != 0
+    acts = (table.next_state != table.state) | (table.value.floats != 0) | (table.cost_std != 0)
     idle = ~among(table.state[acts & happens]) & (among(table.state[happens]) | ~listed)
-    if table.terminated is None or not table.terminated.any():
+    if not table.terminated.any():
         guessed = (idle if absorbing_ends and not terminal.any() else ~listed) & ~terminal
         noted = guessed & (listed | among(table.next_state))
         note = (

@@ -99,6 +99,11 @@ def test_as_people_save_it(read, name):
         (CLEAN.replace("home", '"home'), "line 6 is never closed"),
         (CLEAN.replace("home", ""), "next_state in line 6 is missing"),
         (CLEAN.replace("go,café", "go,Café"), "line 7 is 'Café'. Elsewhere it is 'café'"),
+        (
+            CLEAN.replace("wait,home", "ｗａｉｔ,home"),
+            "line 6 is 'ｗａｉｔ'. Elsewhere it is 'wait'",
+        ),
+        (HEADINGS + "0,a,1,1,1\n1,a,０,1,1\n", "line 3 is '０'. Elsewhere it is '0'"),
         (CLEAN.replace("école,go", "école,GO"), "line 7 is 'GO'"),
         (CLEAN.replace("café,go", "# café,go"), "line 4 is '# café'. Elsewhere it is 'café'"),
         (HEADINGS + "1,a,2.0,1,1\n2,a,goal,1,1\n", "line 2 is '2.0'. Elsewhere it is '2'"),

@@ -155,9 +155,9 @@ def test_unreachable_states_under_average_cost():
 
 
 def test_evaluating_a_policy_that_never_ends_is_refused():
-    mdp = MDP.from_outcomes([(0, 0, 1, 0, 1), (0, 1, 1, 1, 1)], gamma=1)
+    mdp = MDP.from_outcomes([("s", 0, 1, "s", 1), ("s", 1, 1, "end", 1)], gamma=1)
     assert evaluate_policy(mdp.dynamics, 1, np.array([0.5, 0.5])).relative.tolist() == [3, 1]
-    with pytest.raises(ModelError, match="never does"):
+    with pytest.raises(ModelError, match="from state s it never does"):
         evaluate_policy(mdp.dynamics, 1, np.array([1.0, 0]))
 
 

@@ -77,6 +77,12 @@ def test_a_saved_log_gives_the_same_model(style, tmp_path):
     assert fingerprint(tmp_path / "log.csv") == fingerprint(LOG)
 
 
+def test_a_full_width_spelling_is_not_another_state(tmp_path):
+    (tmp_path / "log.csv").write_text("s,a,r,next\nup,go,1,up\nup,go,2,ｕｐ\n", encoding="utf-8")
+    with pytest.raises(savar.ModelError, match=r"line 3 is 'ｕｐ'\. Elsewhere it is 'up'"):
+        savar.estimate(tmp_path / "log.csv", gamma=0.5)
+
+
 def test_load_and_estimate_point_to_each_other(tmp_path):
     LOG.to_csv(tmp_path / "log.csv", index=False)
     with pytest.raises(savar.ModelError, match=r"savar\.estimate"):
@@ -154,6 +160,7 @@ class Levers(gymnasium.Env):
         (lambda observation: [0.7, 0.3], 0.3),
         (lambda observation: 2, 1.0),
         (savar.EpsilonGreedy(0.4), 0.8),
+        (savar.EpsilonGreedy(savar.Geometric(1.0, 0.9, floor=0.4)), 0.8),
         (savar.Softmax(1.0), 0.731),
     ],
 )

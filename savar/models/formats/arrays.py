@@ -12,25 +12,29 @@ from savar.errors import ArgumentError, ModelError
 from savar.models.adapters import by_state_and_action
 from savar.models.columns import Columns, columns_of
 from savar.models.formats.containers import as_list, read_mat, read_npz
-from savar.models.formats.header import HEADER_NAME, Header
-from savar.models.headings import OUTCOMES
+from savar.models.formats.header import HEADER_NAME, read_saved
+from savar.models.headings import OUTCOMES, Schema
 from savar.models.labels import Labels
 from savar.models.outcomes import Table
 from savar.models.tables import one_model, table_from_arrays, table_from_columns
-from savar.numerics.arrays import first_few, names_in
+from savar.numerics.arrays import names_in
 
 AXES = ("state", "action", "next_state")
-_SPELLINGS = {
-    "P": "p t q transition transitions",
-    "reward": "r reward rewards",
-    "cost": "c cost costs",
-    "gamma": "gamma discount beta",
-    **{name: name for name in ("cost_std", "terminal", "start", "states", "actions")},
-}
-_NAMES = {
-    spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()
-}
 _FACTS = ("gamma", "terminal", "start", "states", "actions")
+_NEEDED = ": a model has the transitions P, and either R (rewards) or cost"
+_MATRICES = Schema(
+    required=("P",),
+    optional=("cost_std", *_FACTS),
+    spellings={
+        "P": "p t q transition transitions",
+        "reward": "rewards",
+        "cost": "c costs",
+        "gamma": "discount beta",
+    },
+    hints={"P": _NEEDED, "the reward or the cost": _NEEDED},
+    noun="array",
+)
+_VECTORS = replace(OUTCOMES, optional=(*OUTCOMES.optional, *_FACTS), spellings=_MATRICES.spellings)
 
 
 def read_arrays(
@@ -44,12 +48,12 @@ def read_arrays(
     if complex_ones := [name for name, array in arrays.items() if array.dtype.kind == "c"]:
         raise ModelError(f"{complex_ones[0]} holds complex numbers.", "Give real ones.")
     if "next_state" in map(OUTCOMES.name_of, arrays) and HEADER_NAME not in arrays:
-        return _table_of_columns(arrays, select, first=int(matlab))
+        return _table_of_columns(_VECTORS.named(arrays), select, first=int(matlab))
     if select is not None:
         raise ModelError("There is no idoutcome column to select a model by.", "Drop select=.")
     if HEADER_NAME in arrays:
-        return _saved_table(arrays)
-    return _table_of_matrices(_by_standard_name(arrays), axes, first=int(matlab))
+        return read_saved(arrays.pop(HEADER_NAME).tobytes(), _columns(arrays, 0), by_index=True)
+    return _table_of_matrices(_MATRICES.named(arrays), axes, first=int(matlab))
 
 
 def _columns(arrays: dict[str, Any], first: int) -> Columns:
@@ -68,8 +72,7 @@ def _table_of_columns(
     arrays: dict[str, Any], select: Any, first: int
 ) -> tuple[Table, dict[str, Any]]:
     """Vectors with an entry for each outcome, and any facts about the whole model beside them."""
-    beside = _standardized([name for name in arrays if _NAMES.get(name.lower()) in _FACTS])
-    facts = {name: arrays.pop(given) for name, given in beside.items()}
+    facts = {name: arrays.pop(name) for name in _FACTS if name in arrays}
     columns = _columns(arrays, first)
     ends = as_list(facts["terminal"]) if "terminal" in facts else []
     if len(ends) == len(columns) > 1 and all(end in (0, 1) for end in ends):
@@ -77,8 +80,7 @@ def _table_of_columns(
             "terminal has a 0 or a 1 for each outcome.",
             "Rename it to terminated, or list the terminal states in it.",
         )
-    order = (as_list(facts[name]) if name in facts else None for name in ("states", "actions"))
-    states, actions = order
+    states, actions = (as_list(facts[x]) if x in facts else None for x in ("states", "actions"))
     for name, labels in (("state", states), ("next_state", states), ("action", actions)):
         if labels and isinstance(labels[0], str) and _is_numeric(columns.cells[name]):
             names = dict(enumerate(labels, first))
@@ -86,43 +88,6 @@ def _table_of_columns(
             columns = replace(columns, cells={**columns.cells, name: cells})
     table = table_from_columns(one_model(columns, select), states, actions)
     return table, _facts(facts, table.states, first if states else 0)
-
-
-def _saved_table(arrays: dict[str, Any]) -> tuple[Table, dict[str, Any]]:
-    header, columns = Header(arrays.pop(HEADER_NAME).tobytes()), _columns(arrays, 0)
-    header = header.for_outcomes(len(columns))
-    numbers = range(len(header.states)), range(len(header.actions))
-    table = table_from_columns(columns, *numbers)
-    table = replace(table, states=header.states, actions=header.actions)
-    return header.with_fractions(table), header.facts
-
-
-def _standardized(names: Sequence[str]) -> dict[str, str]:
-    """Each name as it was given, under its standard one."""
-    found: dict[str, str] = {}
-    for given in names:
-        name = _NAMES.get(given.lower())
-        if name is None:
-            raise ModelError(
-                f"The array {given!r} is unknown, and might change the model.",
-                f"Rename it to one of {', '.join(_SPELLINGS)}; or remove it, or pass "
-                f"ignore=[{given!r}].",
-            )
-        if found.setdefault(name, given) != given:
-            raise ModelError(
-                f"Both {found[name]!r} and {given!r} could be the {name}.", "Name one in ignore=."
-            )
-    return found
-
-
-def _by_standard_name(arrays: dict[str, Any]) -> dict[str, Any]:
-    found = _standardized(list(arrays))
-    if "P" not in found or ("cost" in found) == ("reward" in found):
-        raise ModelError(
-            f"The file holds {first_few(list(arrays)) or 'no arrays'}.",
-            "It needs the transitions P, and either R (rewards) or cost.",
-        )
-    return {name: arrays[given] for name, given in found.items()}
 
 
 def _table_of_matrices(

@@ -68,7 +68,8 @@ def lookalikes(labels: Labels) -> Iterator[tuple[int, int]]:
     """The first few pairs of names of which one may be a slip, or be put out of use by a #."""
     first: dict[str | float, int] = {}
     names = labels if isinstance(labels[0], str) else ()
-    texts = (name.casefold().replace(" ", "").rstrip(".").lstrip("#") for name in names)
+    folded = (unicodedata.normalize("NFKC", name).casefold() for name in names)  # full-width too
+    texts = (name.replace(" ", "").rstrip(".").lstrip("#") for name in folded)
     looks = (float(text) if _DECIMAL.fullmatch(text) else text for text in texts)
     pairs = ((first.setdefault(look, i), i) for i, look in enumerate(looks))
     return islice(((x, i) for x, i in pairs if x != i), 100)

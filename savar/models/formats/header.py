@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from savar.errors import ModelError
+from savar.models.columns import Columns
 from savar.models.entries import Entries, Objects
 from savar.models.labels import Labels, checked_labels
 from savar.models.model import Model
 from savar.models.outcomes import Table
+from savar.models.tables import table_from_columns
 from savar.numerics.arrays import Floats, require_memory
 
 HEADER_NAME = "savar"
@@ -22,6 +24,7 @@ def write_header(mdp: Model) -> str:
     outcomes, first = mdp.outcomes, np.flatnonzero(mdp.start)
     acting = mdp.n_states - len(mdp.terminal)
     uniform = len(first) == acting and (mdp.start[first] == 1 / acting).all()
+    value = None if outcomes.exact_cost is None else mdp.sign * outcomes.exact_cost
     header = {
         "version": VERSION,
         "gamma": mdp.gamma,
@@ -33,7 +36,7 @@ def write_header(mdp: Model) -> str:
         "grid": mdp.grid,
         "notes": mdp.notes,
         "exact_probability": _pack_fractions(outcomes.probability, outcomes.exact_probability),
-        "exact_value": _pack_fractions(mdp.sign * outcomes.cost + 0.0, outcomes.given_value),
+        "exact_value": _pack_fractions(mdp.sign * outcomes.cost + 0.0, value),
     }
     return json.dumps(header, ensure_ascii=False)
 
@@ -77,49 +80,41 @@ def _pack_fractions(floats: Floats, exact: Objects | None) -> list[str] | None:
     return [f"{number!r}={entry}" for number, entry in pairs if Fraction(repr(number)) != entry]
 
 
-class Header:
-    """A header that has been read back. `facts` are the options of `MDP.from_table`."""
+def read_saved(text: str | bytes, columns: Columns, by_index: bool) -> tuple[Table, dict[str, Any]]:
+    """The outcomes, and the header as the options of `MDP.from_table`.
 
-    def __init__(self, text: str | bytes) -> None:
-        try:
-            header = json.loads(text)
-            if header["version"] != VERSION:
-                raise ModelError(
-                    f"The file has format version {header['version']}, and this savar reads "
-                    f"{VERSION}.",
-                    "Upgrade savar.",
-                )
-            self.states = _unpack_labels(header["states"], "states")
-            self.actions = _unpack_labels(header["actions"], "actions")
-            self.facts = {name: header[name] for name in ("gamma", "time_limit", "grid")}
-            self.facts["notes"] = [str(note) for note in header["notes"] or ()]
-            self.facts["terminal"] = [self.states[x] for x in header["terminal"]]
-            self.facts["infer"] = None
-            if header["start"] is not None:
-                weights = zip(*header["start"], strict=True)
-                self.facts["start"] = {self.states[x]: weight for x, weight in weights}
-            self._probabilities = _unpack_fractions(header["exact_probability"])
-            self._values = _unpack_fractions(header["exact_value"])
-        except ModelError:
-            raise
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+    The columns hold labels or, if `by_index`, their places in the header's lists.
+    """
+    try:
+        header = json.loads(text)
+        if header["version"] != VERSION:
             raise ModelError(
-                f"The {HEADER_NAME} header is damaged ({error!r}).", "Save the model again."
-            ) from None
-
-    def for_outcomes(self, outcomes: int) -> "Header":
-        """This header, if that many outcomes can give each of its live states an action."""
-        if len(self.states) > outcomes + len(self.facts["terminal"]):
-            raise ModelError(
-                f"The {HEADER_NAME} header lists {len(self.states):,} states, but the file has "
-                f"only {outcomes:,} outcomes.",
-                "It was cut short: save the model again.",
+                f"The file has format version {header['version']}, and this savar reads {VERSION}.",
+                "Upgrade savar.",
             )
-        return self
-
-    def with_fractions(self, table: Table) -> Table:
-        probability = _restored(table.probability, self._probabilities)
-        return replace(table, probability=probability, value=_restored(table.value, self._values))
+        states, actions = (_unpack_labels(header[name], name) for name in ("states", "actions"))
+        facts = {name: header[name] for name in ("gamma", "time_limit", "grid")}
+        facts["notes"] = [str(note) for note in header["notes"] or ()]
+        facts["terminal"] = [states[x] for x in header["terminal"]]
+        if header["start"] is not None:
+            facts["start"] = {states[x]: weight for x, weight in zip(*header["start"], strict=True)}
+        fractions = {x: _unpack_fractions(header[f"exact_{x}"]) for x in ("probability", "value")}
+    except ModelError:
+        raise
+    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+        raise ModelError(
+            f"The {HEADER_NAME} header is damaged ({error!r}).", "Save the model again."
+        ) from None
+    if len(states) > len(columns) + len(facts["terminal"]):
+        raise ModelError(
+            f"The {HEADER_NAME} header lists {len(states):,} states, but the file has only "
+            f"{len(columns):,} outcomes.",
+            "It was cut short: save the model again.",
+        )
+    order = (range(len(states)), range(len(actions))) if by_index else (states, actions)
+    table = table_from_columns(columns, *order)
+    exact: Any = {name: _restored(getattr(table, name), given) for name, given in fractions.items()}
+    return replace(table, states=states, actions=actions, **exact), facts | {"infer": None}
 
 
 def _unpack_labels(packed: Any, name: str) -> Labels:

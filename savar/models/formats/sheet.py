@@ -3,19 +3,22 @@
 import csv
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
-from savar.errors import ModelError
+from savar.errors import ArgumentError, ModelError
 from savar.models.headings import Schema
+from savar.numerics.arrays import Ints
 
 DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 100
+_SHORT = "S8"  # cells of under eight bytes are kept so, which spares a Python string for each
 
 # From 3.1 pandas rounds decimals correctly by default, and deprecates the option.
 _ROUNDS_CORRECTLY = np.lib.NumpyVersion(pd.__version__) >= "3.1.0"
@@ -26,44 +29,49 @@ class Sheet:
     """The rows under the line that names the most columns."""
 
     def __init__(self, path: Path, encoding: str, schema: Schema) -> None:
+        try:
+            "".encode(encoding)
+        except (LookupError, TypeError, ValueError):
+            remedy = 'Give one like "cp1252".'
+            raise ArgumentError(f"{encoding!r} is not an encoding.", remedy) from None
         self.path, self.encoding = path, encoding
-        with path.open(encoding=encoding, newline="") as file:
+        with self._opened() as file:
             lines = list(islice(file, MOST_TITLE_LINES))
         self.skipped, self.delimiter, self.headings = _find_headings(lines, schema)
         # Given a path, pandas reads on every core, but a quote in a title could swallow rows.
         self._by_path = self.skipped == 1 and lines[0].count('"') % 2 == 0 and "\n" in lines[0]
 
-    def read(self, numbers: Collection[int], decimal: str | None) -> Any:
-        """A frame of text with a row for each record, and a spare column for overlong ones.
+    @contextmanager
+    def _opened(self) -> Iterator[TextIO]:
+        try:
+            with self.path.open(encoding=self.encoding, newline="") as file:
+                yield file
+        except UnicodeError:
+            raise ModelError(
+                f"The file is not {self.encoding.removesuffix('-sig')} text.",
+                'Save it as CSV UTF-8, or pass its encoding, like encoding="cp1252" or "utf-16".',
+            ) from None
+
+    def read(self, numbers: Collection[int], decimal: str | None) -> list[Any]:
+        """A vector of text for each column, and a spare one for overlong rows.
 
         Given a `decimal`, pandas converts each column in `numbers` that holds nothing else.
         """
         texts = [i for i in range(len(self.headings) + 1) if i not in numbers]
-        types: dict[int, Any] = {} if decimal else dict.fromkeys(numbers, object)
-        # Short cells are read as bytes, which spares a Python string for each.
-        frame = self._parse(types | dict.fromkeys(texts, "S8"), decimal)
-        short = {i: np.asarray(frame[i], dtype="S8") for i in texts}
-        if long := [i for i in texts if short[i].view(np.uint8)[7::8].any()]:
-            types |= {i: object if i in long else "S8" for i in texts}
-            frame = self._parse(types, decimal)
-        for i in texts:
-            cells = frame[i] if i in long else short[i].view(np.uint64)
-            codes, distinct = pd.factorize(cells, size_hint=1024)
-            words = distinct if i in long else list(map(bytes.decode, distinct.view("S8").tolist()))
-            frame[i] = pd.Categorical.from_codes(
-                codes, pd.Index(words, dtype=object), validate=False
-            )
-        return frame
+        types = dict.fromkeys(texts, _SHORT) | dict.fromkeys(() if decimal else numbers, "object")
+        columns = self._parse(types, decimal)
+        long = [i for i in texts if columns[i].view(np.uint8)[7::8].any()]
+        return self._parse(types | dict.fromkeys(long, "object"), decimal) if long else columns
 
-    def _parse(self, types: dict[int, Any], decimal: str | None) -> Any:
+    def _parse(self, types: dict[int, Any], decimal: str | None) -> list[Any]:
         places = range(len(self.headings) + 1)
-        with self.path.open(encoding=self.encoding, newline="") as file, warnings.catch_warnings():
+        with self._opened() as file, warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             for _ in range(self.skipped):
                 file.readline()
             try:
-                return pd.read_csv(
+                frame = pd.read_csv(
                     self.path.resolve() if self._by_path else file,
                     skiprows=int(self._by_path),
                     encoding=self.encoding,
@@ -80,6 +88,7 @@ class Sheet:
                 )
             except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
                 raise self._misshapen(str(error)) from None
+        return [np.asarray(frame[i], dtype=types.get(i)) for i in places]
 
     def _misshapen(self, complaint: str) -> ModelError:
         unseen = 0 if self._by_path else self.skipped  # lines that pandas did not count
@@ -91,10 +100,10 @@ class Sheet:
         found = re.search(r"in line (\d+)", complaint)
         return self.overlong(f"line {unseen + int(found[1]) if found else self.skipped + 1}")
 
-    def line(self, frame: Any, record: int) -> str:
+    def line(self, columns: list[Any], record: int) -> str:
         """Where a row of `read` begins. Quoted cells above it may span lines."""
-        above = (frame[place].iloc[:record] for place in frame if frame[place].dtype.kind == "O")
-        breaks = sum("".join(map(str, column.tolist())).count("\n") for column in above)
+        above = (column[:record] for column in columns if column.dtype.kind in "SO")
+        breaks = sum(per_cell(column, lambda text: text.count("\n"), int).sum() for column in above)
         return f"line {self.skipped + record + breaks + 1}"
 
     def overlong(self, where: str) -> ModelError:
@@ -105,12 +114,26 @@ class Sheet:
         )
 
 
+def distinct(column: Any) -> tuple[Ints, list[str]]:
+    """The index of each cell among the distinct ones, and their texts by first appearance."""
+    if column.dtype == _SHORT:
+        index, found = pd.factorize(column.view(np.uint64), size_hint=1024)
+        return index, list(map(bytes.decode, found.view(_SHORT).tolist()))
+    index, found = pd.factorize(column, use_na_sentinel=False)
+    texts = (x.decode() if isinstance(x, bytes) else str(x) if x == x else "" for x in found)
+    return index, list(texts)
+
+
+def per_cell(column: Any, function: Callable[[str], Any], dtype: type = bool) -> Any:
+    """[row] a function of each cell, which sees each distinct text once."""
+    index, texts = distinct(column)
+    return np.fromiter(map(function, texts), dtype)[index]
+
+
 def _find_headings(lines: list[str], schema: Schema) -> tuple[int, str, list[str]]:
     """The number of lines down to the headings, the delimiter, and the headings."""
     if not "".join(lines).strip():
         raise ModelError("The file is empty.", "Give a line of headings, and the rows under it.")
-    if "\0" in lines[0]:
-        raise UnicodeError("it holds zero bytes")
     most, found = 2, None
     for number, line in enumerate(lines, 1):
         for delimiter in DELIMITERS:

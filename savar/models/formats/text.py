@@ -1,96 +1,62 @@
 """CSV and TSV files as columns. Every rule looks at a whole column, whatever its length."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from savar.errors import ArgumentError, ModelError
-from savar.models.columns import Columns
+from savar.models.columns import Columns, Moves
 from savar.models.entries import Entries, Values
 from savar.models.formats import cells
-from savar.models.formats.sheet import Sheet
+from savar.models.formats.sheet import Sheet, distinct, per_cell
 from savar.models.headings import Schema
 from savar.models.labels import Labels, number_labels
-from savar.numerics.arrays import Bools, Ints, file_path, one_of
+from savar.numerics.arrays import Bools, Ints, one_of
+
+_NUMBERS = ("probability", "cost_std", "cost", "reward")
 
 
 def read_text(
-    path: str | PathLike[str],
-    schema: Schema,
-    encoding: str,
-    decimal: str | None,
-    ignore: Sequence[str],
-) -> Columns:
+    path: Path, schema: Schema, encoding: str, decimal: str | None, ignore: Sequence[str]
+) -> "TextColumns":
     one_of(decimal, "decimal", (None, ".", ","))
-    try:
-        "".encode(encoding)
-    except (LookupError, TypeError, ValueError):
-        raise ArgumentError(
-            f"{encoding!r} is not an encoding.", 'Give one like "cp1252".'
-        ) from None
-    try:
-        return _read(Sheet(file_path(path), encoding, schema), schema, decimal, ignore)
-    except UnicodeError:
-        raise ModelError(
-            f"The file is not {encoding.removesuffix('-sig')} text.",
-            'Save it as CSV UTF-8, or pass its encoding, such as encoding="cp1252" or "utf-16".',
-        ) from None
-
-
-def _read(sheet: Sheet, schema: Schema, decimal: str | None, ignore: Sequence[str]) -> Columns:
+    sheet = Sheet(path, encoding, schema)
     places = schema.places(sheet.headings, ["", *ignore])
-    numbers = {name: places[name] for name in (*schema.numbers, "cost", "reward") if name in places}
+    numbers = {name: places[name] for name in _NUMBERS if name in places}
     # A mark is in doubt unless the file proves it. Between commas or tabs, a point never is.
     doubtful = "" if decimal else ",." if sheet.delimiter == ";" else ","
     mark = decimal or ("," if sheet.delimiter == ";" else ".")
     whole = sheet.read(numbers.values(), mark)
-    frame = _without_remarks(whole, list(numbers.values()))
-    converted = _are_plain([frame[i].to_numpy() for i in numbers.values()], mark in doubtful)
+    rows = _without_remarks(whole, list(numbers.values()))
+    converted = _are_plain([whole[i][rows] for i in numbers.values()], mark in doubtful)
     if not converted:
         whole = sheet.read(numbers.values(), None)
-        frame = _without_remarks(whole, list(numbers.values()))
     columns = TextColumns(
-        {name: frame[place].values for name, place in places.items()},
-        lambda row: sheet.line(whole, frame.index[row]),
+        {name: whole[place][rows] for name, place in places.items()},
+        lambda row: sheet.line(whole, np.arange(len(whole[0]))[rows][row]),
     )
-    for place, heading in enumerate([*sheet.headings, ""]):
+    for place in (i for i, heading in enumerate([*sheet.headings, ""]) if not heading):
+        filled = per_cell(whole[place][rows], str.strip)
         # pandas and R write row numbers first, under no heading.
-        stray = not heading and (filled := _where(frame[place].values, str.strip)).any()
-        if stray and not (place == 0 and frame[place].is_unique):
+        if filled.any() and (place > 0 or len(distinct(whole[0][rows])[1]) < len(columns)):
             raise sheet.overlong(columns.locate(int(filled.argmax())))
     if not (converted or decimal):
         mark = columns.decimal_mark(list(numbers), doubtful)
     return replace(columns, decimal=mark)
 
 
-def _where(column: Any, test: Callable[[str], Any]) -> Bools:
-    """[row] whether a cell passes a test, which sees each distinct text once."""
-    index, texts = _distinct(column)
-    return np.array([*(bool(test(str(text))) for text in texts), False])[index]
-
-
-def _distinct(column: Any) -> tuple[Ints, list[Any]]:
-    """The index of each cell among the distinct ones, some of which may be in dropped rows."""
-    if isinstance(column, pd.Categorical):
-        return column.codes, column.categories.tolist()
-    index, texts = pd.factorize(column)
-    return index, np.asarray(texts).tolist()
-
-
-def _without_remarks(frame: Any, numbers: list[int]) -> Any:
-    """Drop the rows that have no number, if they are blank or begin with #."""
-    rows = frame
-    for place in numbers:
-        is_number = rows[place].dtype.kind in "iuf"
-        rows = rows[rows[place].isna() if is_number else ~_where(rows[place], cells.DIGIT.search)]
-    remark = _where(rows[0], lambda text: text.lstrip().startswith("#"))
-    blank = ~np.any([_where(rows[place], str.strip) for place in rows], axis=0)
-    return frame.drop(rows.index[remark | blank]) if len(rows) else frame
+def _without_remarks(whole: list[Any], numbers: list[int]) -> Bools | slice:
+    """All rows but those that have no number, and are blank or begin with #."""
+    idle = np.ones(len(whole[0]), dtype=bool)
+    for column in (whole[place] for place in numbers):
+        rest, converted = column[idle], column.dtype.kind in "iuf"
+        idle[idle] = np.isnan(rest) if converted else ~per_cell(rest, cells.DIGIT.search)
+    blank = ~np.any([per_cell(column[idle], str.strip) for column in whole], axis=0)
+    idle[idle] = blank | per_cell(whole[0][idle], lambda text: text.lstrip().startswith("#"))
+    return ~idle if idle.any() else slice(None)
 
 
 def _are_plain(columns: list[Any], needs_proof: bool) -> bool:
@@ -107,71 +73,62 @@ class TextColumns(Columns):
 
     decimal: str = "."
 
-    def _column(self, cells: Any) -> Any:
-        return pd.Categorical(cells)
+    def texts(self, name: str) -> list[str]:
+        """Each distinct cell of a column."""
+        return distinct(self.cells[name])[1]
 
     def decimal_mark(self, names: Sequence[str], doubtful: str) -> str:
         """The mark that some number proves, or a point if no number holds a doubtful one."""
         for name in names:
-            for cell in pd.unique(self.cells[name]):
+            for cell in self.texts(name):
                 if mark := cells.decimal_mark(cell, may_be_thousands=name != "probability"):
                     return mark
         for name in names:
-            if (either := _where(self.cells[name], set(doubtful).intersection)).any():
-                remedy = 'That may be thousands or decimals. Pass decimal="," or decimal=".".'
-                raise self.refusal(name, either, remedy)
+            remedy = 'That may be thousands or decimals. Pass decimal="," or decimal=".".'
+            self.refuse(name, per_cell(self.cells[name], set(doubtful).intersection), remedy)
         return "."
 
     def numbers(self, name: str, values: Values = None) -> Entries:
         if self.cells[name].dtype.kind in "iuf":
-            return Entries(np.array(self.cells[name], dtype=float))
-        index, texts = _distinct(self.cells[name])
+            return super().numbers(name)
+        index, texts = distinct(self.cells[name])
         numbers: list[float | Fraction] = []
         for text in texts:
             try:
                 numbers.append(cells.read_number(text, self.decimal))
             except (ValueError, ZeroDivisionError):
                 remedy = f"Give a number, written like 0{self.decimal}25."
-                raise self.refusal(name, index == len(numbers), remedy) from None
+                self.refuse(name, index == len(numbers), remedy)
         return Entries.read(numbers, name)[index]
 
-    def flags(self, name: str) -> Bools:
-        if name not in self:
-            return super().flags(name)
-        index, texts = _distinct(self.cells[name])
-        flags = np.array([cells.FLAGS.get(text.strip().lower(), -1) for text in texts], np.int8)
-        if (bad := flags[index] < 0).any():
-            raise self.refusal(name, bad, "Give true or false.")
-        return flags[index] > 0
+    def _as_flags(self, column: Any) -> Any:
+        return per_cell(column, lambda text: cells.FLAGS.get(text.strip().lower(), -1), np.int8)
 
     def labels(self, *names: str, order: Any = None) -> tuple[Ints, Labels]:
-        parts = [self.cells[name] for name in names]
-        used = [pd.unique(part.codes) for part in parts]
-        found = np.concatenate([part.categories[u] for part, u in zip(parts, used, strict=True)])
-        among, distinct = _distinct(found)
-        texts = list(map(cells.tidy, distinct))
+        among, found = distinct(np.concatenate([self.cells[name] for name in names]))
+        texts = list(map(cells.tidy, found))
         if order is None:
             numbers = cells.whole_numbers(texts)
             places, labels = number_labels(texts if numbers is None else np.array(numbers))
-            if "" in texts:
-                places[[not text for text in texts]] = -1
+            places[[not text for text in texts]] = -1
+            remedy = "Fill it in."
         else:
             known = {cell: x for x, cell in enumerate(cells.label_cells(order))}
             # A spreadsheet may drop the apostrophe that guards a label.
             places = np.array([known.get(text, known.get(f"'{text}", -1)) for text in texts])
-            labels = order
-        index = np.empty((len(names), len(self)), dtype=np.intp)
-        for row, part, codes in zip(index, parts, used, strict=True):
-            by_code = np.zeros(len(part.categories), dtype=np.intp)
-            by_code[codes], among = places[among[: len(codes)]], among[len(codes) :]
-            by_code.take(part.codes, out=row, mode="clip")
+            labels, remedy = order, "Use a label of the saved model, or remove the column savar."
+        index = places[among].reshape(len(names), -1)
         for name, unknown in zip(names, index < 0, strict=True):
-            if unknown.any():
-                edited = "Use a label of the saved model, or remove the column savar."
-                raise self.refusal(name, unknown, "Fill it in." if order is None else edited)
+            self.refuse(name, unknown, remedy)
         return index, labels
 
-    def check_spelling(
+    def moves(self, states: Any = None, actions: Any = None) -> Moves:
+        moves = super().moves(states, actions)
+        if states is None:
+            self._check_spelling(*moves)
+        return moves
+
+    def _check_spelling(
         self, states: Labels, actions: Labels, state: Ints, action: Ints, next_state: Ints
     ) -> None:
         """Low and low pass as states if each is left and entered; as actions, if side by side."""
@@ -179,9 +136,8 @@ class TextColumns(Columns):
         for twins in cells.lookalikes(states):
             for x, other in (twins[::-1], twins):
                 left, entered = state == x, next_state == x
-                if not (left.any() and entered.any()):
-                    name, rows = ("state", left) if left.any() else ("next_state", entered)
-                    raise self.refusal(name, rows, remedy.format(states[other]))
+                self.refuse("state", left & ~entered.any(), remedy.format(states[other]))
+                self.refuse("next_state", entered & ~left.any(), remedy.format(states[other]))
         for first, second in cells.lookalikes(actions):
             if set(state[action == first]) != set(state[action == second]):
-                raise self.refusal("action", action == second, remedy.format(actions[first]))
+                self.refuse("action", action == second, remedy.format(actions[first]))

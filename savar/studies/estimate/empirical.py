@@ -7,9 +7,9 @@ import numpy as np
 
 from savar.errors import ModelError
 from savar.models.entries import Entries
-from savar.models.labels import Labels, terminal_mask
+from savar.models.labels import Labels, name_states, terminal_mask
 from savar.models.mdp import MDP
-from savar.models.outcomes import Table, name_states, run_starts
+from savar.models.outcomes import Table, run_starts
 from savar.numerics.arrays import Bools, Floats, Ints
 
 FEW_VALUES = 32  # a log with no more distinct rewards keeps each as an outcome of its own
@@ -48,7 +48,6 @@ def empirical_model(log: Log, gamma: Any, terminal: Any, time_limit: Any) -> tup
         log = _ended_at(log, ends)
     _require_repeats(log)
     table, counts = _tally(log)
-    assert table.terminated is not None
     left = np.bincount(table.state, counts, n)
     entered = np.bincount(table.next_state[~table.terminated], minlength=n) > 0
     never_left = np.flatnonzero(entered & (left == 0))

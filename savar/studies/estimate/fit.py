@@ -7,8 +7,8 @@ import numpy as np
 
 from savar.algorithms import QLearning
 from savar.errors import ArgumentError, Finding
+from savar.models.labels import name_states
 from savar.models.mdp import MDP
-from savar.models.outcomes import name_states
 from savar.numerics.arrays import (
     Bools,
     Floats,

@@ -1,16 +1,16 @@
 """Logs in files, DataFrames and rows."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from savar.errors import ArgumentError, ModelError
-from savar.models.columns import Columns
-from savar.models.files import naming, read_columns
+from savar.errors import ModelError
+from savar.models.columns import Columns, columns_of
+from savar.models.files import naming
+from savar.models.formats.text import read_text
 from savar.models.headings import Schema
 from savar.models.outcomes import LARGEST_VALUE
 from savar.numerics.arrays import Bools, Ints, file_path, flag
@@ -20,7 +20,7 @@ _UNREAD = ("step", "time", "next_action")
 LOG = Schema(
     required=("state", "action", "next_state"),
     optional=("terminated", "truncated", "done", "episode", "probability", *_UNREAD),
-    order=("state", "action", "reward", "next_state", "terminated", "truncated", "episode"),
+    order=("state", "action", "cost", "next_state", "terminated", "truncated", "episode"),
     spellings={
         "state": "states obs observation observations",
         "action": "actions",
@@ -35,7 +35,6 @@ LOG = Schema(
         "time": "timestamp",
     },
 )
-_COSTS = replace(LOG, order=tuple(name.replace("reward", "cost") for name in LOG.order))
 
 
 def read_log(
@@ -43,35 +42,26 @@ def read_log(
 ) -> Log:
     """`text` holds the encoding and the decimal mark of a file."""
     maximize = None if maximize is None else flag(maximize, "maximize")
-    is_file = isinstance(source, str | PathLike)
-    source = file_path(source, "log") if is_file else source
-    with naming(source) if is_file else nullcontext():
-        columns = read_columns(source, _COSTS if maximize is False else LOG, ignore=ignore, **text)
-        if maximize not in (None, columns.sign < 0):
-            raise ArgumentError(
-                f"maximize={maximize!r} does not go with a {columns.value_name} column.",
-                "Leave it out: the heading says which it is.",
-            )
-        if "probability" in columns:
-            raise ModelError(
-                "There is a probability column, so the rows may be a model's outcomes.",
-                "Read a model with savar.load. In a log, name that column in ignore=.",
-            )
-        return _log_of(columns, time_limit)
+    if not isinstance(source, str | PathLike):
+        return _log_of(columns_of(source, LOG, maximize is not False, ignore), time_limit, maximize)
+    with naming(path := file_path(source, "log")):
+        return _log_of(read_text(path, LOG, ignore=ignore, **text), time_limit, maximize)
 
 
-def _log_of(columns: Columns, time_limit: int | None) -> Log:
+def _log_of(columns: Columns, time_limit: int | None, maximize: bool | None) -> Log:
+    columns.check_goal(maximize)
+    if "probability" in columns:
+        raise ModelError(
+            "There is a probability column, so the rows may be a model's outcomes.",
+            "Read a model with savar.load. In a log, name that column in ignore=.",
+        )
     done, truncated = columns.flags("done"), columns.flags("truncated")
     terminated = columns.flags("terminated") if "terminated" in columns else done & ~truncated
-    columns = columns.staying_where_blank(terminated)
-    (state, next_state), states = columns.labels("state", "next_state")
-    (action,), actions = columns.labels("action")
-    columns.check_spelling(states, actions, state, action, next_state)
+    moves = columns.staying_where_blank(terminated).moves()
     value = columns.numbers(columns.value_name).floats
-    if (bad := ~(np.abs(value) <= LARGEST_VALUE)).any():
-        raise columns.refusal(columns.value_name, bad, f"Give a number within ±{LARGEST_VALUE:g}.")
-    ends = terminated | truncated | done
-    log = Log(states, actions, state, action, next_state, value, columns.sign, terminated, ends)
+    remedy = f"Give a number within ±{LARGEST_VALUE:g}."
+    columns.refuse(columns.value_name, ~(np.abs(value) <= LARGEST_VALUE), remedy)
+    log = Log(*moves, value, columns.sign, terminated, ends=terminated | truncated | done)
     if "episode" in columns:
         log = _by_episode(log, columns.labels("episode")[0][0])
     if "done" in columns and "terminated" not in columns and "truncated" not in columns:

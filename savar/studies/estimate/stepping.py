@@ -162,7 +162,7 @@ class _Learner(_Uniform):
         gaps, exploration = self.q[state].max() - self.q[state], self.exploration
         if isinstance(exploration, Softmax):
             return _drawn(np.exp(-gaps / exploration.temperature), draw)
-        epsilon = exploration.epsilon / (self.visits[state].sum() + 1) ** exploration.decay
+        epsilon = exploration.at(self.visits[state].sum() + 1)
         best = gaps == 0
         return _drawn(epsilon / len(gaps) + (1 - epsilon) * best / best.sum(), draw)
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from savar.errors import Finding
 from savar.models.mdp import MDP
-from savar.models.outcomes import name_states
 from savar.numerics.arrays import Bools, Floats, Ints, first_few
 from savar.studies.estimate.empirical import target_spread
 
@@ -113,10 +112,10 @@ class ThinData:
         if self.no_intervals:
             yield self.no_intervals
         if self.never_left.any():
-            states = mdp.dynamics.states[self.never_left]
+            states = mdp.dynamics.name_states(self.never_left)
             yield Finding(
                 "states never left",
-                f"Never left, and not marked as terminal: state {name_states(mdp.states, states)}. "
+                f"Never left, and not marked as terminal: state {states}. "
                 "Q guesses that an average step follows, and intervals that rest on the guess are "
                 "wide or absent.",
                 "If the episode ends there, say so with terminal= or a terminated column. "
