@@ -7,13 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from savar import MDP, SARSA, DoubleQLearning, QLearning, examples, simulate
+from savar.algorithms import SARSA, DoubleQLearning, QLearning
+from savar.models import examples
+from savar.models.mdp import MDP
 from savar.numerics.arrays import Bools
 from savar.presentation.figures.canvas import Effort, panels
 from savar.presentation.plots.style import BLACK, BLUE, GREY, ORANGE, band, finish
 from savar.problem.sampling import EpsilonGreedy, Trajectory
 from savar.problem.schedules import Constant
 from savar.simulation.runs import Runs
+from savar.simulation.simulate import simulate
 
 _EPSILON = _ALPHA = 0.1
 _GRID, _START, _GOAL = (5, 7), (2, 1), (2, 5)

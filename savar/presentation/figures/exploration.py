@@ -4,9 +4,11 @@ from itertools import product
 
 from matplotlib.figure import Figure
 
-from savar import MDP, optimal_behavior, plots
+from savar.models.mdp import MDP
 from savar.presentation.figures.canvas import Effort, panels
+from savar.presentation.plots import visit_map
 from savar.presentation.plots.style import number
+from savar.studies.exploration import optimal_behavior
 
 _ROWS, _COLUMNS = 4, 12
 _START, _GOAL = 36, 47
@@ -21,7 +23,7 @@ def exploration(effort: Effort) -> Figure:
         f"Designed behaviour: n·MSE → {number(design.amse / 1e6)} million",
     )
     for ax, title, present in zip(axes, titles, (True, False), strict=True):
-        plots.visit_map(design, present=present, ax=ax).set_title(title)
+        visit_map(design, present=present, ax=ax).set_title(title)
         for column, text in ((0, "start"), (5.5, "the cliff"), (_COLUMNS - 1, "goal")):
             ax.text(column, _ROWS - 1, text, ha="center", va="center", fontsize="small")
     axes[0].set_xlabel("")

@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from savar import MDP, QLearning, RelativeQLearning, linearize, plots, validate
+from savar.algorithms import QLearning, RelativeQLearning
 from savar.models.examples import gridworld, six_state
+from savar.models.mdp import MDP
+from savar.presentation import plots
 from savar.presentation.figures.canvas import Effort, panels, slope_guide, with_one_legend
 from savar.presentation.plots.style import BLUE, ORANGE, number
 from savar.problem.algorithms import Algorithm
 from savar.simulation.runs import Runs
+from savar.studies.linearize import linearize
+from savar.studies.validate import validate
 
 _SIX_STATE_CASES = (
     ("Watkins, γ = 0.8", 0.8, QLearning()),

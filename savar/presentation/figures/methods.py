@@ -5,12 +5,24 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-import savar
+from savar.algorithms import (
+    LSPI,
+    Averaged,
+    MatrixMomentum,
+    Momentum,
+    QLearning,
+    RelativeQLearning,
+    Speedy,
+    VarianceReduced,
+    Zap,
+)
 from savar.models.examples import six_state
 from savar.presentation.figures.canvas import Effort, panels, slope_guide, with_one_legend
 from savar.presentation.plots.style import BLACK, BLUE, GREEN, ORANGE, PURPLE, RED, SKY, finish
 from savar.problem.algorithms import Algorithm, Rule
+from savar.problem.sampling import IID
 from savar.studies.defaults import choose_schedule
+from savar.studies.linearize import linearize
 
 
 def _methods_on(rule: Rule) -> list[tuple[Algorithm, dict[str, Any]]]:
@@ -22,15 +34,15 @@ def _methods_on(rule: Rule) -> list[tuple[Algorithm, dict[str, Any]]]:
 
     return [
         (rule, line("plain, best step g/n(x,u)", BLUE, "o", 1)),
-        (savar.Momentum(rule), line("momentum, best step", BLUE, "x", 5)),
-        (savar.Speedy(rule), line("Speedy, η = 1", RED)),
-        (savar.Speedy(rule, 0.2), line("Speedy, η = 0.2", ORANGE)),
-        (savar.VarianceReduced(rule), line("variance-reduced", PURPLE)),
-        (savar.Averaged(rule, 0.05), line("averaged, 5% burn-in", SKY)),
-        (savar.Averaged(rule), line("averaged", BLACK, "s", 0)),
-        (savar.Zap(rule), line("Zap", BLACK, "^", 2) | {"mfc": GREEN}),
-        (savar.MatrixMomentum(rule), line("matrix momentum", BLACK, "D", 4) | {"mfc": "w"}),
-        (savar.LSPI(delta=rule.delta, sampling=rule.sampling), line("LSPI", BLACK, "+", 6)),
+        (Momentum(rule), line("momentum, best step", BLUE, "x", 5)),
+        (Speedy(rule), line("Speedy, η = 1", RED)),
+        (Speedy(rule, 0.2), line("Speedy, η = 0.2", ORANGE)),
+        (VarianceReduced(rule), line("variance-reduced", PURPLE)),
+        (Averaged(rule, 0.05), line("averaged, 5% burn-in", SKY)),
+        (Averaged(rule), line("averaged", BLACK, "s", 0)),
+        (Zap(rule), line("Zap", BLACK, "^", 2) | {"markerfacecolor": GREEN}),
+        (MatrixMomentum(rule), line("matrix momentum", BLACK, "D", 4) | {"markerfacecolor": "w"}),
+        (LSPI(delta=rule.delta, sampling=rule.sampling), line("LSPI", BLACK, "+", 6)),
     ]
 
 
@@ -39,13 +51,13 @@ def methods(effort: Effort) -> Figure:
     horizons = np.geomspace(5, 1e4, 4 if effort.quick else 24)
     models = [six_state(1 - 1 / horizon) for horizon in horizons]
     cases = (
-        (savar.QLearning(sampling=savar.IID()), "Watkins' rule, error in Q*", (25, 4e10)),
-        (savar.RelativeQLearning(sampling=savar.IID()), "Relative rule, error in H*", (250, 7e6)),
+        (QLearning(sampling=IID()), "Watkins' rule, error in Q*", (25, 4e10)),
+        (RelativeQLearning(sampling=IID()), "Relative rule, error in H*", (250, 7e6)),
     )
     for ax, (rule, title, place) in zip(ratios, cases, strict=True):
-        optimum = [savar.linearize(mdp, rule).optimal_amse() for mdp in models]
+        optimum = [linearize(mdp, rule).optimal_amse() for mdp in models]
         for algorithm, line in _methods_on(rule):
-            lins = [savar.linearize(mdp, algorithm) for mdp in models]
+            lins = [linearize(mdp, algorithm) for mdp in models]
             amse = np.array([lin.amse(choose_schedule(lin, None, "full")) for lin in lins])
             both.loglog(horizons, amse, **line | {"marker": ""})
             ax.loglog(horizons, amse / optimum, **line)

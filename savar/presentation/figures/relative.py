@@ -4,10 +4,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from savar import MDP, Harmonic, QLearning, RelativeQLearning, linearize, plots, sweep
+from savar.algorithms import QLearning, RelativeQLearning
 from savar.models.examples import six_state
+from savar.models.mdp import MDP
+from savar.presentation import plots
 from savar.presentation.figures.canvas import Effort, panels, slope_guide, with_one_legend
 from savar.presentation.plots.style import BLACK, BLUE, GREEN, ORANGE, PURPLE, RED, finish
+from savar.problem.schedules import Harmonic
+from savar.studies.linearize import linearize
+from savar.studies.sweep import sweep
 from savar.theory.linearization import Linearization
 
 WATKINS, RELATIVE = QLearning(), RelativeQLearning()
