@@ -80,17 +80,27 @@ class AbsorbingChain:
         return flat.astype(float, copy=False).reshape(n, n)
 
     @cached_property
+    def widths(self) -> Floats:
+        """[n] how many entries of each row elimination may fill in. It costs Σ width² operations.
+
+        They are those of a narrow envelope. Hubs are eliminated last, and add one to every row.
+        """
+        n, widths = self.size, np.zeros(self.size)
+        if self._is_triangular or np.diff(self.moves.indptr).max() <= 1:
+            return widths
+        graph = self.moves + self.moves.T
+        local = np.diff(graph.indptr) <= HUB_DEGREE
+        if local.any():
+            graph = graph[local][:, local]
+            place = np.argsort(sparse.csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
+            rows, columns = graph.nonzero()
+            np.maximum.at(widths, rows, (place[rows] - place[columns]).astype(float))
+        return widths + (n - local.sum())
+
+    @property
     def can_factorize(self) -> bool:
         """Whether elimination stays affordable, as on grids and queues but not random graphs."""
-        if self.size <= WIDEST_CUT or self._is_triangular:
-            return True
-        degree = np.bincount(np.concatenate([self.source, self.target]), minlength=self.size)
-        hubs = degree > HUB_DEGREE  # eliminated last, they add one row and column each
-        local = ~(hubs[self.source] | hubs[self.target])
-        source, target = self.source[local], self.target[local]
-        graph = sparse.csr_array((self.weight[local], (source, target)), (self.size, self.size))
-        place = np.argsort(sparse.csgraph.reverse_cuthill_mckee(graph))
-        return bool(np.abs(place[source] - place[target]).max(initial=0) + hubs.sum() < WIDEST_CUT)
+        return self.size <= WIDEST_CUT or bool(self.widths.max() < WIDEST_CUT)
 
     @property
     def _is_triangular(self) -> bool:
@@ -155,12 +165,7 @@ class AbsorbingChain:
         """
         n = self.size
         if n > WIDEST_CUT or (n > SMALL and len(self.weight) <= 0.02 * n * n):
-            order = "NATURAL" if self._is_triangular else "COLAMD"
-            try:
-                lu = sparse.linalg.splu(self.matrix.T, order, diag_pivot_thresh=0.0)
-            except RuntimeError:
-                return lambda b, transpose=False: np.full(b.shape, np.nan)
-            return lambda b, transpose=False: lu.solve(b, "N" if transpose else "T")
+            return self.sparse_factors
 
         # A pivot may equal an entry below it. Tilting the rows keeps rounding from swapping them.
         tilt, matrix = 1 - 1e-9 * np.arange(n), -self.dense_moves()
@@ -174,12 +179,22 @@ class AbsorbingChain:
 
         return tilted
 
+    @cached_property
+    def sparse_factors(self) -> Callable[..., Floats]:
+        """The same by sparse LU, whose pivots stay put even where some absorption is negative."""
+        order = "NATURAL" if self._is_triangular else "COLAMD"
+        try:
+            lu = sparse.linalg.splu(self.matrix.T, order, diag_pivot_thresh=0.0)
+        except RuntimeError:
+            return lambda b, transpose=False: np.full(b.shape, np.nan)
+        return lambda b, transpose=False: lu.solve(b, "N" if transpose else "T")
+
 
 def subtraction_free_inverse(moves: Floats, absorption: Floats) -> Floats:
     """(I − Q)⁻¹ with every entry to full relative accuracy. The diagonal of `moves` is ignored.
 
     This is Grassmann–Taksar–Heyman elimination by halves: watched only on the second half, the
-    chain is again a absorbing chain, whose moves and absorption are sums of products.
+    chain is again an absorbing chain, whose moves and absorption are sums of products.
     """
     if len(absorption) == 1:
         return 1 / absorption[:, None]

@@ -3,12 +3,12 @@
 import numpy as np
 
 from savar.numerics.arrays import Floats
-from savar.numerics.jit import inlined, kernel
+from savar.numerics.jit import kernel
 from savar.numerics.progress import progress_bar
 
 
-@inlined
-def eliminate(rows: Floats) -> None:
+@kernel
+def _eliminate(rows: Floats) -> None:
     """Turn [A | B] into [I | A⁻¹B], with partial pivoting."""
     size, width = rows.shape
     for k in range(size):
@@ -26,9 +26,6 @@ def eliminate(rows: Floats) -> None:
             if i != k and factor != 0:
                 for j in range(width - k):
                     row[j] -= factor * leading[j]
-
-
-_eliminate = kernel(eliminate)
 
 
 def reproducible_inverse(matrix: Floats) -> Floats:

@@ -58,18 +58,23 @@ class Measure:
         ones = np.ones(self.size)
         return bool((np.abs(self(ones)) <= 64 * EPS * self.absolute()(ones)).all())
 
+    @property
+    def reads(self) -> Bools:
+        """[size] the entries of θ that have any weight."""
+        read = np.ones(self.size) if self.matrix is None else abs(self.matrix).sum(axis=0)
+        return (read > 0) | (self.shift is not None and self.shift != 0)
+
     def on(self, entries: Bools) -> "Measure":
         """The same map on these entries of θ, which must be all that it reads."""
-        matrix = sparse.eye_array(self.size, format="csr") if self.matrix is None else self.matrix
-        shift = np.zeros(self.size) if self.shift is None else self.shift
-        if abs(matrix[:, ~entries]).sum() or shift[~entries].any():
+        if self.reads[~entries].any():
             raise ArgumentError(
                 "This error reads a table on a faster time scale, which has no limit law at this "
                 "one.",
                 "Give those entries the weight 0.",
             )
-        kept_shift = None if self.shift is None else shift[entries]
-        return replace(self, size=int(entries.sum()), matrix=matrix[:, entries], shift=kept_shift)
+        matrix = sparse.eye_array(self.size, format="csr") if self.matrix is None else self.matrix
+        shift = None if self.shift is None else self.shift[entries]
+        return replace(self, size=int(entries.sum()), matrix=matrix[:, entries], shift=shift)
 
     def absolute(self) -> "Measure":
         """The same map with every term made positive: the scale of its rounding errors."""

@@ -24,8 +24,8 @@ from savar.problem.problem import Problem
 from savar.studies.defaults import choose_schedule
 from savar.studies.exploration.weights import dominant_pair
 from savar.studies.linearize import linearize
-from savar.theory.laws import DENSE_STATES
 from savar.theory.linearization import Linearization
+from savar.theory.selection import DENSE_STATES
 
 Pair = tuple[Any, Any]
 

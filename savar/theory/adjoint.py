@@ -8,7 +8,6 @@ from savar.numerics.arrays import Floats, require_memory
 from savar.numerics.drift import Drift
 from savar.numerics.lyapunov import SchurSolver
 from savar.problem.measures import Measure
-from savar.theory.observed import observed_entries, restrict, restrict_measure
 from savar.theory.tabular import TabularSystem
 
 
@@ -24,11 +23,10 @@ class NoiseWeights:
     """
 
     def __init__(self, system: TabularSystem, measure: Measure) -> None:
-        self._seen = observed_entries(system, measure)
+        self._seen = system.feeding(measure.reads | ~measure.reads.any())
         if not self._seen.all():
-            measure = restrict_measure(measure, self._seen)
-            system = restrict(system, self._seen)  # type: ignore[assignment]
-        if not measure.is_identity and measure.ignores_constants and system.has_level_mode:
+            system, measure = system.restricted(self._seen), measure.on(self._seen)
+        if measure.ignores_constants and system.has_level_mode:
             system = system.without_level()
         U, V = _factors(system)
         self._sigma2, self.is_noisy = system.sigma2, bool(system.sigma2.any())

@@ -5,13 +5,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from savar.numerics.arrays import EPS, Floats, Ints, require_memory
+from savar.numerics.arrays import EPS, Floats, require_memory
 from savar.numerics.doubling import DoublingSolver, refine
 from savar.numerics.lyapunov import SchurSolver
 from savar.problem.measures import Measure
 from savar.theory.reduction import Reduction
-
-_ROWS_AT_ONCE = 32  # keeps the temporaries of a d × d matrix in the cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,14 +130,10 @@ class BlockCovariance:
 
     @cached_property
     def matrix(self) -> Floats:
-        return self.scaled_matrix(1.0)
-
-    def scaled_matrix(self, scale: float) -> Floats:
-        """scale·X, written once, because touching fresh memory costs as much as the algebra."""
         system = self.frame.reduction
         require_memory(system.size**2, "The covariance matrix", "Use amse() or variances().")
         among_kept = self.frame.to_core(self._kept_with_core.T)[: len(system.kept)]
-        among_kept = (among_kept + among_kept.T) * (scale / 2)
+        among_kept = (among_kept + among_kept.T) / 2
         if len(system.kept) == system.size:
             return among_kept
         Y = self.frame.to_core(self.Y)
@@ -148,20 +142,11 @@ class BlockCovariance:
             inflow.flat[:: len(inflow) + 1] += system.noise / 2
         else:
             inflow += system.noise / 2
-        margins = (system.rates - self.shift) / scale
-        entries = np.concatenate([system.kept, system.followers])
-        columns = np.full(system.size, -1)  # entries that no noise reaches read a column of zeros
-        columns[entries] = np.arange(len(entries))
+        kept, followers, margins = system.kept, system.followers, system.rates - self.shift
         X = np.zeros((system.size, system.size))
-
-        def place(rows: Ints, left: Floats, right: Floats) -> None:
-            X[rows] = np.hstack([left, right, np.zeros((len(rows), 1))]).take(columns, axis=1)
-
-        for rows in _chunks(len(system.kept)):
-            place(system.kept[rows], among_kept[rows], scale * across[rows])
-        for rows in _chunks(len(margins)):
-            among_followers = (inflow[rows] + inflow[:, rows].T) / (margins[rows, None] + margins)
-            place(system.followers[rows], scale * across[:, rows].T, among_followers)
+        X[np.ix_(kept, kept)] = among_kept
+        X[np.ix_(kept, followers)], X[np.ix_(followers, kept)] = across, across.T
+        X[np.ix_(followers, followers)] = (inflow + inflow.T) / (margins[:, None] + margins)
         return X
 
     def trace(self, measure: Measure) -> float:
@@ -190,7 +175,3 @@ class BlockCovariance:
 
 def _doubling(reduction: Reduction, shift: float) -> DoublingSolver:
     return DoublingSolver(reduction.drift, shift, reduction.rates.max(initial=0.0))
-
-
-def _chunks(count: int) -> list[slice]:
-    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE)]

@@ -1,13 +1,15 @@
-"""A linearisation with no known structure."""
+"""A linearisation that is kept as dense matrices."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from savar.errors import ArgumentError
-from savar.numerics.arrays import EPS, Floats, finite_array, is_constant
+from savar.numerics.arrays import EPS, Bools, Floats, finite_array, is_constant
+from savar.numerics.chains import edges, reachable
 from savar.numerics.drift import Drift
 from savar.numerics.eigenvalues import Rate
 
@@ -72,6 +74,15 @@ class DenseSystem:
             return self
         return self.times(np.diag(self.visit_rates ** (1 - exponent)))
 
+    def feeding(self, entries: Bools) -> Bools:
+        """These entries, and all that their updates depend on."""
+        return entries if entries.all() else reachable(*edges(self.A)[:2], entries)
+
+    def restricted(self, kept: Bools) -> "DenseSystem":
+        """The system on entries that depend on no others."""
+        block, sums = np.ix_(kept, kept), None if self.row_sums is None else self.row_sums[kept]
+        return DenseSystem(self.A[block], self.noise_covariance[block], row_sums=sums)
+
     @cached_property
     def has_level_mode(self) -> bool:
         """Whether the constant vector is an eigenvector of A."""
@@ -84,6 +95,19 @@ class DenseSystem:
 
     def margin(self, rate: Rate, shift: float) -> float:
         return rate.margin(shift)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PooledSystem(DenseSystem):
+    """A = U·S − I, where row x of S [n, d] is a law on the pairs of state x. The noise is any."""
+
+    S: sparse.csr_array = field(kw_only=True)
+
+    def without_level(self) -> "PooledSystem":
+        """A state's value is fed back, so that the drift keeps its form."""
+        push = np.full(self.size, 2 * self.drift.norm)
+        quietest = int((self.S.power(2) @ self.noise).argmin())
+        return replace(self, feedback=(push, self.S[[quietest]].toarray()[0]))
 
 
 def covariance_root(covariance: Floats) -> Floats:

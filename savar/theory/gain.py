@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from savar.errors import Finding, PrecisionError
+from savar.errors import ArgumentError, Finding, InfiniteVarianceError, PrecisionError
 from savar.numerics.display import Summary
+from savar.problem.measures import Measure
+from savar.theory.findings import noiseless, unstable
+from savar.theory.law import Law
+from savar.theory.norms import method_of, optimal_gain_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +30,29 @@ class OptimalGain(Summary):
     findings: tuple[Finding, ...]
     linearization: Any  # the Linearization that it belongs to
     error: Any
+
+    @classmethod
+    def of(cls, lin: Any, error: Any, law: Law, measure: Measure) -> "OptimalGain":
+        if not measure.reads.any():
+            raise ArgumentError(
+                f"The {measure.name} error is zero whatever θ is, as the gaps are where no state "
+                "has a choice.",
+                'Use error="full".',
+            )
+        rate, min_gain, problem = law.rate(measure).value, law.threshold(measure), lin.problem
+        if rate <= 0:
+            why = unstable(problem, law, rate)
+            raise InfiniteVarianceError(why.message, why.remedy, rate=rate, min_gain=min_gain)
+        if law.system.noise.any():
+            has_shape = not (problem and problem.algorithm.attains_optimum)
+            gain, amse, standard_error, on_boundary = optimal_gain_of(law, measure, has_shape)
+            if gain <= min_gain:  # which is then only a bound
+                min_gain = law.safe_gain_below(gain, measure)
+            found = (law.why_no_optimum(min_gain, gain),) if on_boundary else ()
+        else:
+            gain, amse, standard_error, found = 1 / rate or 1.0, 0.0, 0.0, (noiseless(rate),)
+        method = method_of(law, measure)
+        return cls(gain, amse, standard_error, not found, min_gain, method, found, lin, error)
 
     @property
     def min_gain_is_bound(self) -> bool:

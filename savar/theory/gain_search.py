@@ -10,7 +10,8 @@ from scipy import optimize
 
 from savar.errors import PrecisionError
 
-_BOUNDARY = 1e-6  # an optimum this near the threshold, relative to it, counts as on it
+# An optimum this near the threshold, relative to it, counts as on it: if exact, and if sampled.
+_BOUNDARY, NEAREST = 1e-6, 1 / 32
 _ORIGIN = 1000.0  # Brent's tolerance is relative, and this far from 0 it is as good as absolute
 _STEEPEST_RISE = 1.0  # in log AMSE between neighbours, over which a cubic still follows the curve
 _LEAST_STRIDE = 1 / 32
@@ -55,6 +56,8 @@ def minimize_gain(
             low, best, high = max(low - 2 * (best - low), floor), low, best
         while -math.inf < log_amse(best) >= log_amse(high) and log_amse(low) >= log_amse(best):
             low, best, high = best, high, high + min(2 * (high - best), 5.0)
+            if high > _ORIGIN + 200:
+                raise PrecisionError("No gain has an AMSE that can be computed.", "Use forecast().")
         # With γ near 1, rounding blurs the threshold by more than the floor allows.
         blurred = best < floor + 4 and log_amse(low) == math.inf
         if blurred or not log_amse(low) > log_amse(best):
@@ -70,7 +73,7 @@ def minimize_sampled(
     amse: Callable[[float], float],
     threshold: float,
     start: float,
-    nearest: float,
+    nearest: float = NEAREST,
     spacing: float = 1.0,
 ) -> float | None:
     """The minimiser of a unimodal AMSE, or None if it is within `nearest`·threshold of that.

@@ -18,7 +18,7 @@ from savar.numerics.threads import dense_work
 from savar.problem.measures import Measure
 from savar.theory.covariance import BlockCovariance, Frame
 from savar.theory.gain_search import minimize_gain
-from savar.theory.law import Law, System
+from savar.theory.law import Law, Optimum, System
 from savar.theory.reduction import Reduction, reduce
 from savar.theory.tabular import TabularSystem
 
@@ -116,15 +116,12 @@ class GaussianLaw(Law):
         return np.where(rightmost, -self.decay() + 1j * values.imag, values)
 
     def amse(self, gain: float, measure: Measure) -> tuple[float, float]:
-        return self._amse(gain, measure), 0.0
-
-    def _amse(self, gain: float, measure: Measure) -> float:
         shift, parts = self.growth / gain, self.independent_parts(measure)
         try:
             trace = sum(law._solve(shift, _of_trace(seen)).trace(seen) for law, seen in parts)
         except InfiniteVarianceError:
-            return math.inf
-        return gain * max(trace, 0.0)
+            return math.inf, 0.0
+        return gain * max(trace, 0.0), 0.0
 
     def variances(self, gain: float, entries: Ints | slice = slice(None)) -> Floats:
         return gain * self._solve(self.growth / gain, _of_each_variance).variances[entries]
@@ -136,30 +133,27 @@ class GaussianLaw(Law):
         if measure.is_identity:
             solution = self._solve(shift, _of_each_variance)
             with dense_work(len(solution.Z)):
-                return solution.scaled_matrix(gain)
+                return gain * solution.matrix
         solution = self.seen_by(measure)._solve(shift, _of_trace(measure))
         covariance = gain * measure.of_covariance(solution.matrix)
         np.fill_diagonal(covariance, covariance.diagonal().clip(0))
         return covariance
 
-    def optimal_gain(self, measure: Measure) -> tuple[float, float, float, bool]:
-        gain, amse, on_boundary = self._search(measure)
-        return gain, amse, 0.0, on_boundary
-
-    def _search(self, measure: Measure) -> tuple[float, float, bool]:
-        """It first runs on fast solutions, and is accepted if a checked one confirms its end."""
-        threshold = 0.5 / self.rate(measure).value
+    def optimal_gain(self, measure: Measure) -> Optimum:
+        """A search on fast solutions is accepted if a checked one confirms its end."""
+        threshold = self.threshold(measure)
         size = min(law._reduction.excited.drift.size for law, _ in self.independent_parts(measure))
         with dense_work(size), np.errstate(all="ignore"):
             for by_schur in (True, False) if size else ():
                 with suppress(PrecisionError):
                     if found := self._confirmed_search(by_schur, threshold, measure):
                         return found
-            return minimize_gain(partial(self._amse, measure=measure), threshold)
+            gain, amse, on_boundary = minimize_gain(lambda g: self.amse(g, measure)[0], threshold)
+        return gain, amse, 0.0, on_boundary
 
     def _confirmed_search(
         self, by_schur: bool, threshold: float, measure: Measure
-    ) -> tuple[float, float, bool] | None:
+    ) -> Optimum | None:
         parts = self.independent_parts(measure)
         solve = GaussianLaw._schur_solution if by_schur else GaussianLaw._unrefined_solution
 
@@ -169,14 +163,14 @@ class GaussianLaw(Law):
 
         gain, amse, on_boundary = minimize_gain(unchecked, threshold)
         if by_schur and all(law._by_schur(0.5 / gain, _of_trace(seen)) for law, seen in parts):
-            return gain, amse, on_boundary
+            return gain, amse, 0.0, on_boundary
         if on_boundary or gain < 1.01 * threshold:
             return None  # there, rounding noise can fake a minimum
         confirmed = all(
-            math.isclose(unchecked(each), self._amse(each, measure), rel_tol=1e-11)
+            math.isclose(unchecked(each), self.amse(each, measure)[0], rel_tol=1e-11)
             for each in (1.001 * gain, gain)
         )
-        return (gain, amse, False) if confirmed else None
+        return (gain, amse, 0.0, False) if confirmed else None
 
     def _unrefined_solution(self, shift: float) -> BlockCovariance:
         return BlockCovariance.by_plain_doubling(self._reduction.excited, shift)

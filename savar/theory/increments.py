@@ -38,9 +38,8 @@ class Increments:
         if not self.sequential:
             return self
         earlier = sparse.tril(self.of_event.T @ self.of_event, -1).tocoo()
-        earlier.data = alpha * (self.gradient[earlier.row] * self.direction[earlier.col]).sum(
-            axis=1
-        )
+        overlap = self.gradient[earlier.row] * self.direction[earlier.col]
+        earlier.data = alpha * overlap.sum(axis=1)
         amount = self.amount + earlier @ self.amount
         gradient = self.gradient + earlier @ self.gradient
         return replace(self, amount=amount, gradient=sparse.csr_array(gradient), sequential=False)

@@ -19,7 +19,7 @@ from savar.problem.problem import Problem
 from savar.problem.sampling import Synchronous, Trajectory
 from savar.theory.increments import Increments
 
-_RESTART, _ROUNDS, _TOLERANCE = 40, 15, 1e-9
+_RESTART, _ROUNDS = 40, 15
 
 
 class JumpSystem:
@@ -27,7 +27,9 @@ class JumpSystem:
         self.alpha, self.size = alpha, problem.size
         event, source, target, weight = _jumps(problem, increments)
         self.modes = int(source.max()) + 1
-        self._require_memory(len(event))
+        entries = (_RESTART + 8) * self.modes * self.size**2 + self.modes**2
+        entries += 8 * len(event) * self.size
+        require_memory(entries, "The moments under a constant step", "Use forecast().")
         self._chain = sparse.csr_array((weight, (target, source)), (self.modes,) * 2)
         self._sweeps = isinstance(problem.rule.sampling, Synchronous)
         if not isinstance(problem.rule.sampling, Trajectory):
@@ -37,12 +39,9 @@ class JumpSystem:
         # From here on a step belongs to one jump.
         jump, step = increments.of_event[event].nonzero()
         self._source, self._target, self._weight = source[jump], target[jump], weight[jump]
-        self._direction = sparse.hstack(
-            [increments.direction, sparse.csr_array((len(increments.event), 1))], "csr"
-        )[step]
-        self._gradient = sparse.hstack([increments.gradient, increments.amount[:, None]], "csr")[
-            step
-        ]
+        direction = sparse.hstack([increments.direction, 0 * increments.amount[:, None]], "csr")
+        gradient = sparse.hstack([increments.gradient, increments.amount[:, None]], "csr")
+        self._direction, self._gradient = direction[step], gradient[step]
         self._reads = self._placed(self._gradient, self._source)
         self._writes = self._placed(self._direction, self._target).T * self._weight
         rates = self.pi[self._source] * self._weight
@@ -53,10 +52,6 @@ class JumpSystem:
             pair = problem.dynamics.outcome_pair[increments.outcome[event[jump]]]
             together = together - _grouped(pair, self._weight)
         self._together = together.tocoo()
-
-    def _require_memory(self, jumps: int) -> None:
-        entries = (_RESTART + 8) * self.modes * self.size**2 + self.modes**2 + 8 * jumps * self.size
-        require_memory(entries, "The moments under a constant step", "Use forecast().")
 
     def _placed(self, rows: sparse.csr_array, modes: Ints) -> sparse.csr_array:
         """Each row in the block of columns of its mode."""
@@ -83,8 +78,8 @@ class JumpSystem:
         if schur.rate <= 0:
             return None
         # A step keeps the moments positive, so it is stable if and only if a positive forcing
-        # has a positive solution.
-        trial = self._solve(schur, self.pi[:, None, None] * np.eye(self.size))
+        # has a positive solution. That needs only a residual which leaves the forcing positive.
+        trial = self._solve(schur, self.pi[:, None, None] * np.eye(self.size), self.pi.min() / 2)
         if np.linalg.eigvalsh(trial).min() < 0:
             return None
         known = np.zeros((self.modes, self.size + 1, self.size + 1))
@@ -102,7 +97,7 @@ class JumpSystem:
         means[free] = spsolve(change[free][:, free], -(change @ means)[free])
         return means.reshape(self.modes, width)
 
-    def _solve(self, schur: SchurSolver, forcing: Floats) -> Floats:
+    def _solve(self, schur: SchurSolver, forcing: Floats, slack: float = 0.0) -> Floats:
         """The moments that one step, with this forcing added, leaves as they are. By GMRES.
 
         Where steps are small against the chain's memory, the sum over the modes solves a Lyapunov
@@ -125,10 +120,9 @@ class JumpSystem:
             return moved - self._update(np.pad(S, [(0, 0), (0, 1), (0, 1)]))[:, :-1, :-1].ravel()
 
         operator = LinearOperator((forcing.size,) * 2, loss, dtype=float)
-        found, _ = gmres(
-            operator, forcing.ravel(), rtol=_TOLERANCE, restart=_RESTART, maxiter=_ROUNDS
-        )
-        if not np.linalg.norm(loss(found) - forcing.ravel()) <= 1e-7 * np.linalg.norm(forcing):
+        b = forcing.ravel()
+        found, _ = gmres(operator, b, rtol=1e-9, atol=slack, restart=_RESTART, maxiter=_ROUNDS)
+        if not np.linalg.norm(loss(found) - b) <= max(1e-7 * np.linalg.norm(b), 1.5 * slack):
             raise PrecisionError(
                 f"The equations for the moments at the step {self.alpha:.6g} do not settle: it is "
                 "tiny, or near or beyond the largest stable one.",

@@ -1,5 +1,6 @@
 """The interface of a limit law."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -8,11 +9,12 @@ from savar.errors import Finding
 from savar.numerics.arrays import Floats, Ints
 from savar.numerics.eigenvalues import Rate
 from savar.problem.measures import Measure
-from savar.theory import findings
 from savar.theory.dense import DenseSystem, covariance_root
 from savar.theory.tabular import TabularSystem
 
 System = TabularSystem | DenseSystem
+# The best gain, its AMSE and standard error, and whether the infimum is not attained.
+Optimum = tuple[float, float, float, bool]
 
 
 class Law(ABC):
@@ -42,8 +44,8 @@ class Law(ABC):
         """The second moment, mean included."""
 
     @abstractmethod
-    def optimal_gain(self, measure: Measure) -> tuple[float, float, float, bool]:
-        """The gain, its AMSE and standard error, and whether the infimum is not attained."""
+    def optimal_gain(self, measure: Measure) -> Optimum:
+        """Where the infimum is at the threshold, the gain is twice that. Needs r > 0."""
 
     def optimal_amse(self, measure: Measure) -> tuple[float, float]:
         """tr Σ*, and its standard error. Only the Gaussian laws of a plain rule have one."""
@@ -60,6 +62,11 @@ class Law(ABC):
         root = covariance_root(self.covariance(gain, measure))
         return rng.standard_normal((k, measure.n_outputs)) @ root.T
 
+    def threshold(self, measure: Measure) -> float:
+        """The gain above which there is a limit, or inf."""
+        rate = self.rate(measure).value
+        return self.growth / rate if rate > 0 else math.inf
+
     def margin(self, gain: float, measure: Measure) -> float:
         """Positive above the threshold, and 0 where rounding cannot tell."""
         return self.system.margin(self.rate(measure), self.growth / gain)
@@ -70,8 +77,19 @@ class Law(ABC):
 
     def why_slow(self) -> Finding:
         """Why the MSE does not fall as 1/n, where `exponent` < 1."""
-        return findings.slow_schedule(self.exponent)
+        pace = f"falls as n^−{self.exponent:.3g}" if self.exponent else "levels off"
+        return Finding(
+            "slow schedule",
+            f"With this schedule the MSE {pace}, so n·MSE has no finite limit.",
+            "mse(schedule, steps) gives its size. For 1/n, use a Harmonic step or Averaged.",
+        )
 
     def why_no_optimum(self, min_gain: float, gain: float) -> Finding:
         """Why `optimal_gain` gave a gain that is no minimiser."""
-        return findings.boundary_optimum(min_gain, gain)
+        return Finding(
+            "optimum on the boundary",
+            f"No gain is optimal: the AMSE falls all the way to the threshold {min_gain:.6g}, "
+            "because the slowest mode carries next to no noise. It still carries the initial "
+            "error.",
+            f"Use the gain {gain:.6g}.",
+        )

@@ -11,6 +11,7 @@ from savar.numerics.arrays import Floats, generator, read_only, require_memory, 
 from savar.numerics.display import Summary
 from savar.problem.measures import Measure
 from savar.theory.law import Law
+from savar.theory.norms import method_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +36,7 @@ class Limit(Summary):
 
     @property
     def method(self) -> str:
-        return self._law.method
+        return method_of(self._law, self._measure)
 
     @cached_property
     def _least(self) -> tuple[float | None, float | None]:

@@ -13,7 +13,6 @@ from savar.numerics.arrays import (
     Floats,
     Ints,
     finite_array,
-    first_few,
     flag,
     moderate_array,
     read_only,
@@ -30,12 +29,10 @@ from savar.theory.dense import DenseSystem
 from savar.theory.gain import OptimalGain
 from savar.theory.law import Law, System
 from savar.theory.limit import Limit
-from savar.theory.near_ties import near_ties
-from savar.theory.norms import NormLaw, require_few_entries
+from savar.theory.norms import amse_of
 from savar.theory.selection import LawSelector
 from savar.theory.stationary import Stationary, stationary
-from savar.theory.tabular import TabularSystem
-from savar.theory.worst_policy import at_worst_policy
+from savar.theory.worst_policy import lower_bound
 
 
 class Linearization(Summary):
@@ -217,13 +214,11 @@ class Linearization(Summary):
         return (self.problem.schedule(gain) if self.problem else as_schedule(gain)).in_the_limit()
 
     def _law(self, error: Any, exponent: float = 1.0) -> tuple[Law, Measure]:
-        law, measure = self._laws.select(self.measure(error, norms=True), exponent)
-        if measure.norm:
-            law = NormLaw(law, not (self.problem and self.problem.algorithm.attains_optimum))
-        return law, measure
+        return self._laws.select(self.measure(error, norms=True), exponent)
 
-    def _rate(self, error: Any, exponent: float = 1.0) -> float:
-        law, measure = self._law(error, exponent)
+    @property
+    def _rate(self) -> float:
+        law, measure = self._law("full")
         return law.rate(measure).value
 
     @property
@@ -237,8 +232,7 @@ class Linearization(Summary):
     def threshold(self, error: Any = "full") -> float:
         """`min_gain` for a measure, which may be blind to the slowest mode. inf if unstable."""
         law, measure = self._law(error)
-        rate = law.rate(measure).value
-        return law.growth / rate if rate > 0 else math.inf
+        return law.threshold(measure)
 
     def threshold_is_bound(self, error: Any = "full") -> bool:
         """Whether the model is so large that `threshold` is only an upper bound."""
@@ -257,21 +251,7 @@ class Linearization(Summary):
 
     def _why_infinite(self, schedule: Schedule, error: Any) -> Finding | None:
         law, measure = self._law(error, schedule.exponent)
-        rate = law.rate(measure).value
-        if rate <= 0:
-            return self._unstable(rate)
-        if law.exponent < 1:
-            return law.why_slow()
-        margin = law.margin(schedule.gain, measure)
-        if margin == 0:
-            return findings.on_threshold(schedule.gain)
-        below = findings.below_threshold(schedule.gain, 0.5 / rate, 2 * schedule.gain * rate)
-        return below if margin < 0 else None
-
-    def _unstable(self, rate: float) -> Finding:
-        problem = self.problem
-        relative = bool(problem and problem.features is None and problem.delta)
-        return self._law("full")[0].instability or findings.unstable(rate, relative)
+        return findings.of_step(self.problem, law, schedule.gain, measure)
 
     def _infinite(self, schedule: Schedule, error: Any) -> InfiniteVarianceError:
         why = self._why_infinite(schedule, error) or findings.on_threshold(schedule.gain)
@@ -285,16 +265,17 @@ class Linearization(Summary):
         """
         schedule = self._schedule(gain)
         if schedule.exponent == 0:
-            self._law(error, 0.0)  # A method may have no theory for this step at all.
             raise self._infinite(schedule, error)
         return self._limit(schedule, error)
 
     def _limit(self, schedule: Schedule, error: Any) -> Limit:
         law, measure = self._law(error, schedule.exponent)
-        amse, standard_error = law.amse(schedule.gain, measure)
+        amse, standard_error = amse_of(law, schedule.gain, measure)
         if amse == math.inf:
             raise self._infinite(schedule, error)
-        least = partial(self._least, error) if measure.norm and law.exponent == 1 else None
+        least = None
+        if measure.norm and law.exponent == 1:
+            least = partial(lower_bound, self._laws, self.measure(error, norms=True))
         return Limit(schedule.gain, amse, standard_error, law, measure, self._sign, least)
 
     def covariance(self, gain: Any = None, error: Any = "full") -> Floats:
@@ -312,7 +293,7 @@ class Linearization(Summary):
         """lim n·MSE, the trace of Σ∞, or inf."""
         schedule = self._schedule(gain)
         law, measure = self._law(error, schedule.exponent)
-        return law.amse(schedule.gain, measure)[0] if law.exponent == 1 else math.inf
+        return amse_of(law, schedule.gain, measure)[0] if law.exponent == 1 else math.inf
 
     def variances(self, gain: Any = None, pairs: Any = None) -> Floats:
         """The diagonal of Σ∞, without the matrix: whole, or at these indices or pairs (x, u)."""
@@ -325,9 +306,7 @@ class Linearization(Summary):
             return np.arange(self.system.size)
         chosen = np.atleast_1d(finite_array(pairs, "pairs"))
         if chosen.ndim == 2 and self.problem:
-            index = {
-                label: i for i, label in enumerate(map(tuple, self.problem.mdp.pairs.tolist()))
-            }
+            index = {tuple(pair): i for i, pair in enumerate(self.problem.mdp.pairs.tolist())}
             chosen = np.array([index.get(tuple(pair), -1) for pair in chosen.tolist()])
         whole = chosen.ndim == 1 and not (chosen % 1).any()
         if not (whole and ((chosen >= 0) & (chosen < self.system.size)).all()):
@@ -388,23 +367,14 @@ class Linearization(Summary):
         That is the instance's lower bound, taken at the worst optimal policy where actions tie.
         `limit` gives it too, with its standard error.
         """
-        return self._least(error)[0]
-
-    def _least(self, error: Any) -> tuple[float, float]:
-        measure, laws, system = self.measure(error, norms=True), self._laws, self.system
-        if measure.norm and self.ties_matter and isinstance(system, TabularSystem):
-            require_few_entries(measure)
-            with progress_bar("Seeking the worst optimal policy"):
-                laws = LawSelector(at_worst_policy(system, measure))
-        law, measure = laws.optimal(measure)
-        return (NormLaw(law, has_shape=False) if measure.norm else law).amse(1.0, measure)
+        return lower_bound(self._laws, self.measure(error, norms=True))[0]
 
     @property
     def rule_of_thumb(self) -> float:
         """1/(1 − γ); 1/(1 − ρ*γ) for a relative rule; 1/r without a table; 1 for Zap and LSTD."""
         problem = self.problem
         if problem is None or not (problem.has_plain_table and problem.rule.has_policy_chain):
-            return 1 / rate or 1.0 if (rate := self._rate("full")) > 0 else math.inf
+            return 1 / self._rate or 1.0 if self._rate > 0 else math.inf
         gamma, gap = problem.gamma, problem.delta and self._laws.chain_gap
         rate = 1 - gamma + (gamma * gap.value if gap else 0.0)
         return 1 / rate if rate > 0 else math.inf
@@ -412,63 +382,15 @@ class Linearization(Summary):
     def optimal_gain(self, error: Any = "full") -> OptimalGain:
         """The g that minimises the AMSE of the step g/n. The AMSE is convex in g above g_min."""
         if not isinstance(error, str):
-            return self._search(error)
+            return OptimalGain.of(self, error, *self._law(error))
         if error not in self._optimal_gains:
-            self._optimal_gains[error] = self._search(error)
+            self._optimal_gains[error] = OptimalGain.of(self, error, *self._law(error))
         return self._optimal_gains[error]
-
-    def _search(self, error: Any) -> OptimalGain:
-        law, measure = self._law(error)
-        if measure.matrix is not None and measure.shift is None and abs(measure.matrix).sum() == 0:
-            raise ArgumentError(
-                f"The {measure.name} error is zero whatever θ is, as the gaps are where no state "
-                "has a choice.",
-                'Use error="full".',
-            )
-        rate = law.rate(measure).value
-        if rate <= 0:
-            why = self._unstable(rate)
-            raise InfiniteVarianceError(why.message, why.remedy, rate=rate, min_gain=math.inf)
-        min_gain = law.growth / rate
-        if law.system.noise.any():
-            gain, amse, standard_error, on_boundary = law.optimal_gain(measure)
-            if gain <= min_gain:  # which is then only a bound
-                min_gain = law.safe_gain_below(gain, measure)
-            found = (law.why_no_optimum(min_gain, gain),) if on_boundary else ()
-        else:
-            gain, amse, standard_error = 1 / rate or 1.0, 0.0, 0.0
-            found = (findings.noiseless(gain),)
-        return OptimalGain(
-            gain, amse, standard_error, not found, min_gain, law.method, found, self, error
-        )
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """What a reader of the numbers should know, whatever the gain."""
-        found, laws = [], self._laws
-        if (rate := self._rate("full")) <= 0:
-            found.append(self._unstable(rate))
-        elif not self.system.noise.any():
-            found.append(findings.noiseless(1 / rate or 1.0))
-        if self.threshold_is_bound():
-            found.append(findings.bounded_threshold(self.min_gain))
-        if laws.ties:
-            states = f"state{'s' * (len(laws.ties) > 1)} {first_few(list(laws.ties))}"
-            found.append(findings.ties(states, not self.ties_matter))
-        if self.problem and self.problem.rule.takes_minimum:
-            found += near_ties(self.problem)
-        gap = laws.chain_gap
-        if gap and gap.error > 1e-6:
-            is_bound = isinstance(gap, RateBound)
-            found.append(findings.uncertain_rho_star(1 - gap.value, gap.error, is_bound))
-        if gap and self.problem and self.problem.delta and self.problem.has_plain_table:
-            gamma, delta = self.problem.gamma, self.problem.delta
-            least = (1 - gamma + gamma * gap.value) / 2 - (1 - gamma)
-            if gap == (0, 0):
-                found.append(findings.several_recurrent_classes())
-            elif delta <= least + 1e-12 and self.problem.rule.clock == "visits":
-                found.append(findings.small_delta(delta, least, 1 / rate))
-        return tuple(found)
+        return tuple(findings.of_rule(self._laws, *self._law("full")))
 
     def diagnose(self, gain: Any = None, error: Any = "full") -> tuple[Finding, ...]:
         """`findings`, preceded by the reason why this step does not reach 1/n, if it does not."""
@@ -485,7 +407,7 @@ class Linearization(Summary):
         bounded = self.threshold_is_bound()
         return [
             ("parameters", self.system.size),
-            ("slowest rate r" + ", at least" * bounded, self._rate("full")),
+            ("slowest rate r" + ", at least" * bounded, self._rate),
             ("threshold gain" + ", at most" * bounded, self.min_gain),
             ("ρ*" + ", at most" * isinstance(self._laws.chain_gap, RateBound), self.rho_star),
         ]

@@ -11,13 +11,12 @@ from savar.numerics.arrays import Floats
 from savar.numerics.eigenvalues import Rate
 from savar.problem.measures import Measure
 from savar.theory.gaussian import GaussianLaw, Part
-from savar.theory.law import System
 from savar.theory.tabular import TabularSystem
 
 
-def one_of_two(system: System) -> TabularSystem | None:
+def one_of_two(system: TabularSystem) -> TabularSystem | None:
     """A single table that bootstraps from itself, if the system is two such that are crossed."""
-    if not isinstance(system, TabularSystem) or system.delta or system.size % 2:
+    if system.delta or system.size % 2:
         return None
     d, n = system.size // 2, system.S.shape[0] // 2
     vectors = {name: getattr(system, name) for name in ("sigma2", "pi", "rates", "termination")}
@@ -37,7 +36,7 @@ class MirroredLaw(GaussianLaw):
     The two are independent, and each costs an eighth of the whole.
     """
 
-    def __init__(self, system: System, exponent: float, single: TabularSystem) -> None:
+    def __init__(self, system: TabularSystem, exponent: float, single: TabularSystem) -> None:
         super().__init__(system, exponent)
         self._sum, self._single = GaussianLaw(single, exponent), single
 

@@ -9,7 +9,7 @@ from savar.numerics.arrays import Floats, Ints
 from savar.numerics.eigenvalues import Rate
 from savar.problem.measures import Measure
 from savar.theory.gaussian import GaussianLaw
-from savar.theory.law import Law
+from savar.theory.law import Law, Optimum
 
 
 class OptimalLaw(Law):
@@ -45,7 +45,7 @@ class OptimalLaw(Law):
         root = self._gaussian.optimal_factor(Measure("full", self.system.size))
         return self._factor(gain) * np.sum(root[entries] ** 2, axis=1)
 
-    def optimal_gain(self, measure: Measure) -> tuple[float, float, float, bool]:
+    def optimal_gain(self, measure: Measure) -> Optimum:
         gain = 1 / self.rate(measure).value or 1.0
         return gain, *self.amse(gain, measure), False
 

@@ -7,7 +7,7 @@ solved on about |X| coordinates, and every other pair follows from them:
     dθ_j = (L_j·z − rates_j·θ_j) dt + dξ_j   a follower
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,8 +16,7 @@ from scipy import sparse
 from savar.numerics.arrays import Floats, Ints, require_memory
 from savar.numerics.chains import edges, reachable
 from savar.numerics.drift import Drift
-from savar.theory.dense import DenseSystem
-from savar.theory.pooled import PooledSystem
+from savar.theory.dense import DenseSystem, PooledSystem
 from savar.theory.tabular import TabularSystem
 
 _NODES = 16  # interpolating e^(−rate·t) over an octave of rates, these leave an error below 1e-12
@@ -34,8 +33,7 @@ class Reduction:
     kept: Ints
     followers: Ints  # [f] entries of θ
     rates: Floats  # [f]
-    bootstrap: Floats  # [f, k] L, less the relative rule's feedback
-    push: Floats  # [f] L = bootstrap − push·vᵀ, with the v of the drift's feedback
+    inputs: Floats  # [f, k] L
     pooling: Floats  # [k − kept, f] the last rows of W
     noise: Floats  # [f] the diagonal of the followers' Σ_Δ, or [f, f] all of it
 
@@ -47,26 +45,13 @@ class Reduction:
         return sparse.csr_array(self.pooling) @ self.noise
 
     @cached_property
-    def inputs(self) -> Floats:
-        """L, [f, k]."""
-        feedback = self.drift.feedback
-        return self.bootstrap - np.outer(self.push, feedback[1]) if feedback else self.bootstrap
-
-    @cached_property
-    def _sparse_inputs(self) -> sparse.csr_array | None:
-        if (
-            self.bootstrap.size < 10**5
-            or np.count_nonzero(self.bootstrap) > self.bootstrap.size / 30
-        ):
-            return None
-        return sparse.csr_array(np.column_stack([self.bootstrap, -self.push]))
+    def _fastest_inputs(self) -> Floats | sparse.csr_array:
+        is_sparse = self.inputs.size >= 10**5 and np.mean(self.inputs != 0) <= 1 / 30
+        return sparse.csr_array(self.inputs) if is_sparse else self.inputs
 
     def times_inputs(self, X: Floats) -> Floats:
         """L·X. Most models have few successors to a pair, and then this is several times faster."""
-        if self._sparse_inputs is None:
-            return self.inputs @ X
-        level = self.drift.feedback[1] @ X if self.drift.feedback else np.zeros(X.shape[1])
-        return self._sparse_inputs @ np.vstack([X, level])
+        return self._fastest_inputs @ X
 
     @cached_property
     def excited(self) -> "Reduction":
@@ -77,17 +62,13 @@ class Reduction:
         if reached.all():
             return self
         core, n_kept = np.flatnonzero(reached), len(self.kept)
-        return Reduction(
-            self.size,
-            self.drift.restricted(core),
-            self.core_noise[np.ix_(core, core)],
-            self.kept[reached[:n_kept]],
-            self.followers,
-            self.rates,
-            self.bootstrap[:, core],
-            self.push,
-            self.pooling[reached[n_kept:]],
-            self.noise,
+        return replace(
+            self,
+            drift=self.drift.restricted(core),
+            core_noise=self.core_noise[np.ix_(core, core)],
+            kept=self.kept[reached[:n_kept]],
+            inputs=self.inputs[:, core],
+            pooling=self.pooling[reached[n_kept:]],
         )
 
 
@@ -105,7 +86,7 @@ def reduce(system: TabularSystem | DenseSystem) -> Reduction:
     kept, followers = np.flatnonzero(~follows), np.flatnonzero(follows)
     core, sums = np.ix_(kept, kept), None if system.row_sums is None else system.row_sums[kept]
     drift = Drift(A[core], sums, system.feedback and (push[kept], level[kept]))
-    following = followers, rates[followers], A[np.ix_(followers, kept)], push[followers]
+    following = followers, rates[followers], system.drift.matrix[np.ix_(followers, kept)]
     pooling = np.zeros((0, len(followers)))
     return Reduction(
         system.size, drift, noise[core], kept, *following, pooling, system.noise[followers]
@@ -123,7 +104,7 @@ def _reduce_pooled(system: PooledSystem) -> Reduction:
         None if system.row_sums is None else S @ system.row_sums,
         system.feedback and (S @ push, level @ members),
     )
-    following = np.arange(size), np.ones(size), U, push
+    following = np.arange(size), np.ones(size), U - np.outer(push, level @ members)
     return Reduction(size, drift, S @ (S @ noise).T, np.arange(0), *following, S.toarray(), noise)
 
 
@@ -158,11 +139,12 @@ def _reduce_tabular(system: TabularSystem) -> Reduction:
     feedback, push = None, system.delta * rates
     if system.delta:
         feedback = np.concatenate([push[kept], pooling @ push[followers]]), mu
+        inputs -= np.outer(push, mu)
 
     core_noise = np.zeros((n_core, n_core))
     core_noise.flat[: n_kept * (n_core + 1) : n_core + 1] = noise[kept]
     core_noise[n_kept:, n_kept:] = (pooling * noise[followers]) @ pooling.T
-    following = followers, rates[followers], inputs[followers], push[followers]
+    following = followers, rates[followers], inputs[followers]
     drift = Drift(base, row_sums, feedback)
     return Reduction(size, drift, core_noise, kept, *following, pooling, noise[followers])
 

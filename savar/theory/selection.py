@@ -11,14 +11,17 @@ from savar.errors import NoTheoryError
 from savar.numerics.eigenvalues import Complexes, Rate
 from savar.problem.measures import Measure
 from savar.problem.problem import Problem
-from savar.theory import laws, ties
+from savar.theory import ties
 from savar.theory.dense import DenseSystem
 from savar.theory.gaussian import MAX_DENSE_STATES, GaussianLaw, require_dense
 from savar.theory.large import ProbedLaw
 from savar.theory.law import Law, System
-from savar.theory.observed import observed_entries, restrict, restrict_measure
+from savar.theory.mirrored import MirroredLaw, one_of_two
 from savar.theory.optimal import NewtonLaw, OptimalLaw
 from savar.theory.tabular import TabularSystem
+
+DENSE_STATES = 1500  # above this, probes are several times faster than the exact solution
+_DENSE_PAIRS = 8000  # for measures that need the whole covariance matrix
 
 
 class LawSelector:
@@ -80,19 +83,32 @@ class LawSelector:
         """The law of the iterates before any averaging or inversion, on what `measure` sees."""
         if self.problem and measure.size != self.system.size:
             measure = measure.on(self.problem.slow)
-        key = exponent, b"", laws.needs_probes(self.system, measure)
+        key = exponent, b"", _needs_probes(self.system, measure)
         if key not in self._laws:
-            self._laws[key] = laws.law_of(self._stepped(exponent), exponent, measure, self._greedy)
-        if measure.matrix is None:
-            return self._laws[key], measure
-        whole = self._laws[key].system
-        kept = observed_entries(whole, measure)
-        if not kept.all():
-            key, measure = (exponent, kept.tobytes(), False), restrict_measure(measure, kept)
+            self._laws[key] = self._law_of(self._stepped(exponent), exponent, measure)
+        # A slow mode or a tie that feeds nothing that is measured leaves the error alone.
+        whole, read = self._laws[key].system, measure.reads
+        if read.any() and not read.all() and not (kept := whole.feeding(read)).all():
+            key, measure = (exponent, kept.tobytes(), False), measure.on(kept)
             if key not in self._laws:
-                part = restrict(whole, kept)
-                self._laws[key] = laws.law_of(part, exponent, measure, self._greedy)
+                self._laws[key] = self._law_of(whole.restricted(kept), exponent, measure)
         return self._laws[key], measure
+
+    def _law_of(self, system: System, exponent: float, measure: Measure) -> Law:
+        """Gaussian, tied or probed: what applies, by the fastest method that can deliver it."""
+        if not isinstance(system, TabularSystem):
+            return GaussianLaw(system, exponent)
+        tied = self._greedy and system.S.nnz > system.S.shape[0]
+        if tied and ties.ties_matter(system):
+            return ties.TiedLaw(system, exponent)
+        law: Law
+        if _needs_probes(system, measure):
+            law = ProbedLaw(system, exponent)
+        else:
+            require_dense(system, "The global clock, or a step that is not g/n,", "Use g/n(x, u).")
+            single = one_of_two(system)
+            law = MirroredLaw(system, exponent, single) if single else GaussianLaw(system, exponent)
+        return ties.HarmlessTies(law, ties.TiedLaw(system, exponent)) if tied else law
 
     def optimal(self, measure: Measure) -> tuple[Law, Measure]:
         """The law with the covariance Σ*."""
@@ -129,10 +145,17 @@ class LawSelector:
             return None
         if not (isinstance(system, TabularSystem) and system.size == problem.table_size):
             system = TabularSystem.of(problem, np.zeros(problem.dynamics.n_pairs))
-        if system.S.shape[0] <= laws.DENSE_STATES:
+        if system.S.shape[0] <= DENSE_STATES:
             # A single pair has no other eigenvalue. With any choice of action it would be 0.
             return system.chain.gap if system.chain.gap.value < math.inf else Rate(1.0)
         law = self.plain(self._full)[0]
         if not isinstance(law, ProbedLaw):
             law = ProbedLaw(system.with_rates(np.ones(system.size)))
         return law.chain_gap()
+
+
+def _needs_probes(system: System, measure: Measure) -> bool:
+    if not isinstance(system, TabularSystem):
+        return False
+    many_pairs = system.size > (10 if measure.is_identity else 1) * _DENSE_PAIRS
+    return (system.S.nnz > DENSE_STATES or many_pairs) and system.has_even_rates

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from savar.numerics.arrays import EPS, Floats, Ints, is_constant, require_memory
+from savar.numerics.arrays import EPS, Bools, Floats, Ints, is_constant, require_memory
+from savar.numerics.chains import edges, reachable
 from savar.numerics.drift import Drift
 from savar.numerics.eigenvalues import Complexes, Rate, slowest
 from savar.problem.problem import Problem
@@ -100,6 +101,32 @@ class TabularSystem:
     def at_exponent(self, exponent: float) -> "TabularSystem":
         """The system for the step g/k^exponent: a visit count k = πn scales it by π^(−exponent)."""
         return self.with_rates(self.pi * (self.rates / self.pi) ** exponent)
+
+    def uniform_over(self, pairs: Ints) -> "TabularSystem":
+        """The system whose S is uniform over these pairs, of which each state has some."""
+        states = self.pair_state[pairs]
+        entries = 1 / np.bincount(states)[states], (states, pairs)
+        return replace(self, S=sparse.csr_array(entries, shape=self.S.shape))
+
+    def feeding(self, entries: Bools) -> Bools:
+        """These entries, and all that their updates depend on."""
+        graph = sparse.block_array([[None, self.P], [self.S, None]], format="csr")
+        roots = np.pad(entries | (self.delta * self.mu > 0), (0, self.S.shape[0]))
+        return reachable(*edges(graph)[:2], roots)[: self.size]
+
+    def restricted(self, kept: Bools) -> "TabularSystem":
+        """The system on entries that depend on no others."""
+        states, first, pair_state = np.unique(self.pair_state[kept], True, True)
+        policy = self.S.sum(axis=0)[kept]
+        # Nothing leads to a state that lost an optimal pair, so any one pair can stand for it.
+        unread = np.bincount(pair_state, policy) < 1 - 1e-9
+        policy[unread[pair_state]] = 0
+        policy[first[unread]] = 1
+        chosen, P = np.flatnonzero(policy), self.P[kept][:, states]
+        S = sparse.csr_array((policy[chosen], (pair_state[chosen], chosen)), P.shape[::-1])
+        per_pair = ("termination", "mu", "pi", "sigma2", "rates")
+        vectors = {name: getattr(self, name)[kept] for name in per_pair}
+        return replace(self, P=P, S=S, pair_state=pair_state, **vectors)
 
     @cached_property
     def has_even_rates(self) -> bool:

@@ -6,15 +6,16 @@ bounds the local minimax error (Khamaru, Xia, Wainwright and Jordan, 2021).
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from scipy import sparse
 
 from savar.errors import PrecisionError
 from savar.numerics.arrays import Floats, Ints
+from savar.numerics.progress import progress_bar
 from savar.problem.measures import Measure
+from savar.theory.norms import amse_of, require_few_entries
+from savar.theory.selection import LawSelector
 from savar.theory.tabular import TabularSystem
 
 _MOST_LISTED = 256  # policies; beyond, a search changes one state's action at a time
@@ -22,7 +23,17 @@ _MOST_STARTS, _MOST_SWEEPS = 8, 5
 _FEWEST_DRAWS, _MOST_DRAWS, _ENTRIES_A_SWEEP = 64, 5000, 5 * 10**7
 
 
-def at_worst_policy(system: TabularSystem, measure: Measure) -> TabularSystem:
+def lower_bound(laws: LawSelector, measure: Measure) -> tuple[float, float]:
+    """The mean squared error under Σ*, and its standard error. Only a norm has one under ties."""
+    if measure.norm and laws.ties_matter and isinstance(laws.system, TabularSystem):
+        require_few_entries(measure)
+        laws = LawSelector(_at_worst_policy(laws.system, measure))
+    law, measure = laws.optimal(measure)
+    return amse_of(law, 1.0, measure)
+
+
+@progress_bar("Seeking the worst optimal policy")
+def _at_worst_policy(system: TabularSystem, measure: Measure) -> TabularSystem:
     """The system with its ties broken in the worst way found. All ways share their draws."""
     system, S = system.with_rates(np.ones(system.size)), system.S
     states = np.flatnonzero(np.diff(S.indptr) > 1)
@@ -36,12 +47,7 @@ def at_worst_policy(system: TabularSystem, measure: Measure) -> TabularSystem:
         starts = range(int(np.clip(affordable // draws, 1, _MOST_STARTS)))
         candidates = [errors.climb([rng.choice(tie) for tie in ties], ties) for _ in starts]
     errors.follow(max(candidates, key=errors.follow))
-    return _under(system, errors.policy)
-
-
-def _under(system: TabularSystem, policy: Ints) -> TabularSystem:
-    entries = np.ones(len(policy)), policy.copy(), np.arange(len(policy) + 1)
-    return replace(system, S=sparse.csr_array(entries, system.S.shape))
+    return system.uniform_over(errors.policy)
 
 
 class _Errors:
@@ -55,7 +61,7 @@ class _Errors:
         noise = np.random.default_rng(1).standard_normal((draws, system.size))
         inputs = system.gamma * system.P[:, states].toarray().T, noise * np.sqrt(system.noise)
         try:
-            solved = np.linalg.solve(-_under(system, self.policy).A, np.vstack(inputs).T).T
+            solved = np.linalg.solve(-system.uniform_over(self.policy).A, np.vstack(inputs).T).T
         except np.linalg.LinAlgError:
             raise PrecisionError(
                 "Under one of the optimal policies A is singular, so Σ* does not exist.",

@@ -312,3 +312,11 @@ def test_an_even_chance_of_ending_acts_as_a_discount():
 def test_gaps_without_a_choice_have_no_optimal_gain():
     with pytest.raises(savar.ArgumentError, match="no state has a choice"):
         linearize(chain(COIN, [0, 1], 0.9)).optimal_gain("gaps")
+
+
+def test_gain_search_goes_on_where_the_fast_solver_sees_no_variance():
+    lin = linearize(chain(birth_death(30, 0.1), np.arange(30), 0.95), QLearning(clock="global"))
+    rarest = np.eye(30)[-1]
+    best = lin.optimal_gain(rarest)
+    assert best.amse == pytest.approx(lin.variances(best.gain)[-1], rel=1e-9)
+    assert best.amse < min(lin.amse(best.gain * factor, rarest) for factor in (0.999, 1.001))

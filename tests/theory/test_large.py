@@ -9,7 +9,7 @@ from scipy import sparse
 import savar
 from savar import IID, MDP, QLearning, RelativeQLearning, examples
 from savar.problem.measures import Measure
-from savar.theory import laws
+from savar.theory import selection
 from savar.theory.gaussian import GaussianLaw
 from savar.theory.large import ProbedLaw
 
@@ -137,7 +137,7 @@ def test_a_bound_on_the_threshold_is_never_shown_as_its_value(monkeypatch):
     threshold = exact.min_gain
     assert not exact.threshold_is_bound()
     assert "at most" not in str(exact)
-    monkeypatch.setattr(laws, "DENSE_STATES", 50)
+    monkeypatch.setattr(selection, "DENSE_STATES", 50)
     lin = savar.linearize(mdp, rule)
     best = lin.optimal_gain()
     assert lin.threshold_is_bound()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import savar
+from savar.theory.dense import PooledSystem
 from savar.theory.mirrored import MirroredLaw
-from savar.theory.pooled import PooledSystem
 
 
 def episodic(time_limit=None):

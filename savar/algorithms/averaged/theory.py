@@ -11,7 +11,7 @@ from savar.numerics.eigenvalues import Rate
 from savar.numerics.threads import dense_work
 from savar.problem.measures import Measure
 from savar.theory.gaussian import GaussianLaw
-from savar.theory.law import Law
+from savar.theory.law import Law, Optimum
 from savar.theory.optimal import OptimalLaw
 from savar.theory.selection import LawSelector
 
@@ -50,7 +50,7 @@ class _Average(Law):
         own = float(np.trace(self.covariance(gain, measure)))
         return own, standard_error * own / amse
 
-    def optimal_gain(self, measure: Measure) -> tuple[float, float, float, bool]:
+    def optimal_gain(self, measure: Measure) -> Optimum:
         gain = self._steps.optimal_gain(measure)[0]
         return gain, *self.amse(gain, measure), True
 
@@ -96,11 +96,17 @@ class HarmonicAverage(_Average):
 
 
 def _integral(F: Floats, end: float) -> Floats:
-    """∫ e^(Fτ) dτ from 0 to `end`, even where F is singular (Van Loan)."""
-    size = len(F)
-    return linalg.expm(end * np.block([[F, np.eye(size)], [np.zeros((size, 2 * size))]]))[
-        :size, size:
-    ]
+    """∫ e^(Fτ) dτ from 0 to `end`, even where F is singular: a Taylor series, then doubling."""
+    doublings = max(math.frexp(32 * end * np.abs(F).sum(axis=1).max())[1], 0)
+    step, identity = math.ldexp(end, -doublings), np.eye(len(F))
+    integral = identity
+    for order in range(7, 1, -1):
+        integral = identity + (step / order * F) @ integral
+    integral = step * integral
+    change = F @ integral  # e^(F·step) − I
+    for _ in range(doublings):
+        integral, change = 2 * integral + change @ integral, 2 * change + change @ change
+    return integral
 
 
 class AveragedBias(_Average):

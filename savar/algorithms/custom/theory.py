@@ -18,10 +18,10 @@ from savar.problem.problem import Problem
 from savar.problem.sampling import IID, Softmax, Synchronous
 from savar.theory.assumptions import check_coverage, check_sampling
 from savar.theory.dense import DenseSystem
-from savar.theory.derived.noise import lags, second_moment, without_rounding
 from savar.theory.derived.root import reached_root
 from savar.theory.derived.slope import slope_at
 from savar.theory.derived.time_scales import slow_system
+from savar.theory.markov_noise import lags, second_moment, without_rounding
 
 TIED = 2.0**-40  # of the largest value
 

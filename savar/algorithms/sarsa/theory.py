@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from savar.algorithms.bellman.theory import outcome_variance
-from savar.algorithms.bellman.theory.assumptions import check_assumptions
+from savar.algorithms.bellman.theory import check_assumptions, outcome_variance
 from savar.algorithms.bellman.theory.multi_step import on_clock, require_dense
 from savar.errors import TooLargeError
 from savar.models.chain import Walk
 from savar.numerics.arrays import EPS, Floats, require_memory
 from savar.problem.problem import Problem
 from savar.problem.visiting import walk_of
-from savar.theory.dense import DenseSystem
+from savar.theory.dense import DenseSystem, PooledSystem
 from savar.theory.law import System
-from savar.theory.pooled import PooledSystem
 from savar.theory.tabular import TabularSystem
 
 MAX_WINDOW = 10_000

@@ -1,7 +1,6 @@
 """The linearisation of TD(λ)."""
 
-from savar.algorithms.bellman.theory import one_step_system, outcome_variance
-from savar.algorithms.bellman.theory.assumptions import check_assumptions
+from savar.algorithms.bellman.theory import check_assumptions, one_step_system, outcome_variance
 from savar.algorithms.bellman.theory.multi_step import on_clock, require_dense, trace_noise
 from savar.problem.problem import Problem
 from savar.problem.visiting import walk_of

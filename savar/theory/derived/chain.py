@@ -13,10 +13,9 @@ from savar.numerics.chains import stationary_law
 from savar.numerics.progress import progress_bar
 from savar.theory.dense import DenseSystem
 from savar.theory.derived.field import MeanField
-from savar.theory.derived.noise import lags, second_moment, without_rounding
 from savar.theory.derived.root import reached_root
 from savar.theory.derived.slope import slope_at
-from savar.theory.markov_noise import recurrent_states
+from savar.theory.markov_noise import lags, recurrent_states, second_moment, without_rounding
 
 Update = Callable[[Floats, int], Any]
 

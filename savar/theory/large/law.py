@@ -24,7 +24,7 @@ from savar.theory.large.probes import (
     variance_of,
 )
 from savar.theory.large.resolvent import Resolvent
-from savar.theory.law import Law
+from savar.theory.law import Law, Optimum
 from savar.theory.tabular import TabularSystem
 
 PROBE_TOLERANCE = 1e-5
@@ -177,7 +177,7 @@ class ProbedLaw(Law):
         return value.trace, value.standard_error
 
     @_with_progress
-    def optimal_gain(self, measure: Measure) -> tuple[float, float, float, bool]:
+    def optimal_gain(self, measure: Measure) -> Optimum:
         """A few probes find it roughly. One accurate trace from just below then covers it."""
         safe, threshold = self._thresholds(measure)
         if (gain := self._pilot_optimum(measure)) is None:

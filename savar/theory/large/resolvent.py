@@ -5,11 +5,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import LinearOperator, bicgstab, lgmres, splu
+from scipy.sparse.linalg import LinearOperator, bicgstab, lgmres
 
 from savar.errors import PrecisionError, TooLargeError
-from savar.numerics.absorbing import HUB_DEGREE, AbsorbingChain
+from savar.numerics.absorbing import AbsorbingChain
 from savar.numerics.arrays import EPS, Floats
 from savar.numerics.chains import communicating_classes, edges
 
@@ -24,22 +23,6 @@ MAX_ELIMINATION_WORK = 5e9  # about that of a 300 × 300 grid
 
 # (a block of columns, whether to transpose the matrix) -> the solution
 Solve = Callable[[Floats, bool], Floats]
-
-
-def _elimination_work(M: sparse.csr_array) -> float:
-    """Σ width² over the rows of M's envelope, with a hub adding one to every width."""
-    source, target, _ = edges(M)
-    if np.bincount(source[source != target], minlength=1).max() <= 1:
-        return 0.0  # with one move from each state, nothing fills in
-    graph = sparse.csr_array(M + M.T)
-    local = np.diff(graph.indptr) <= HUB_DEGREE
-    widths = np.zeros(M.shape[0])
-    if local.any():
-        graph = graph[local][:, local]
-        place = np.argsort(reverse_cuthill_mckee(graph, symmetric_mode=True))
-        rows, columns = graph.nonzero()
-        np.maximum.at(widths, rows, (place[rows] - place[columns]).astype(float))
-    return float(np.sum((widths + np.count_nonzero(~local)) ** 2))
 
 
 class Resolvent:
@@ -86,13 +69,17 @@ class Resolvent:
         return self._iterate(z, b, False, 1e-8, FAST_MIXING_ITERATIONS) is not None
 
     @cached_property
+    def _elimination_work(self) -> float:
+        return float(np.sum(AbsorbingChain.from_moves(*edges(self.M), self.absorption).widths ** 2))
+
+    @cached_property
     def factorizes(self) -> bool:
         """Whether solves use sparse LU rather than Krylov iteration."""
         if self.n_states <= ALWAYS_FACTORED_STATES:
             return True
-        if self.M.nnz <= FEW_SUCCESSORS * self.n_states and _elimination_work(self.M) <= LIGHT_WORK:
+        if self.M.nnz <= FEW_SUCCESSORS * self.n_states and self._elimination_work <= LIGHT_WORK:
             return True  # Its eigenvalues fill a wide disc, which slows iteration.
-        return not self.mixes_fast and _elimination_work(self.M) <= MAX_ELIMINATION_WORK
+        return not self.mixes_fast and self._elimination_work <= MAX_ELIMINATION_WORK
 
     def at(self, z: float, tolerance: float) -> Solve:
         """(zI − A)⁻¹ on the pairs. `tolerance` is the residual that iteration may leave."""
@@ -115,68 +102,46 @@ class Resolvent:
         stops = (target == self.anchor) & self.has_level
         entering = np.bincount(source[stops], weight[stops], self.n_states)
         moves = source[~stops], target[~stops], weight[~stops]
-        matrix = AbsorbingChain.from_moves(*moves, self.absorption + z + entering).matrix
-        try:
-            factors = splu(matrix.T, diag_pivot_thresh=0.0)
-        except RuntimeError:
-            raise PrecisionError(
-                "A has a neutral mode at this gain.", "Use a larger one."
-            ) from None
-
-        def stopped(block: Floats, transposed: bool) -> Floats:
-            return factors.solve(block, "N" if transposed else "T")
-
-        if not self.has_level:
-            return stopped
+        stopped = AbsorbingChain.from_moves(*moves, self.absorption + z + entering).sparse_factors
         u, v = self.kappa - entering.astype(float), np.eye(1, self.n_states, self.anchor)[0]
         right, left = stopped(u, False), stopped(v, True)
-        pivot = 1 + right[self.anchor]
 
         def solve(block: Floats, transposed: bool) -> Floats:
             x = stopped(block, transposed)
             column, row = (left, u @ x) if transposed else (right, x[self.anchor])
-            return x - np.outer(column, row / pivot) if row.any() else x
+            if self.has_level and row.any():
+                x -= np.outer(column, row / (1 + right[self.anchor]))
+            return x
 
-        self._check(solve, z)
-        return solve
-
-    def _check(self, solve: Solve, z: float) -> None:
-        """For z below −absorption the stopped chain may be indefinite, and LU has no guarantee."""
+        # For z below −absorption the stopped chain may be indefinite, and LU has no guarantee.
         b = np.random.default_rng(0).standard_normal((self.n_states, 1))
         x = solve(b, False)
         residual = b - (1 + z) * x + self.step(self.M, x)
         if not np.abs(residual).max() <= 1e-9 * np.abs(x).max():
-            raise PrecisionError(
-                "Sparse LU loses too many digits at this gain.", "Use a larger one."
-            )
-
-    @property
-    def _most_iterations(self) -> int:
-        if self.mixes_fast:
-            return MAX_ITERATIONS
-        return int(np.clip(MAX_SLOW_SOLVE / self.n_states, FAST_MIXING_ITERATIONS, MAX_ITERATIONS))
+            raise PrecisionError("Sparse LU loses its digits at this gain.", "Use a larger one.")
+        return solve
 
     def _by_iteration(self, z: float, tolerance: float) -> Solve:
+        most = int(np.clip(MAX_SLOW_SOLVE / self.n_states, FAST_MIXING_ITERATIONS, MAX_ITERATIONS))
+        most = MAX_ITERATIONS if self.mixes_fast else most
+
         def solve(block: Floats, transposed: bool) -> Floats:
             solution = np.zeros_like(block)
             for k in np.flatnonzero(block.any(axis=0)):
-                x = self._iterate(z, block[:, k], transposed, tolerance, self._most_iterations)
-                if x is None:
-                    raise self._too_slow()
+                if (x := self._iterate(z, block[:, k], transposed, tolerance, most)) is None:
+                    raise self._too_slow(most)
                 solution[:, k] = x
             return solution
 
         return solve
 
-    def _too_slow(self) -> PrecisionError | TooLargeError:
+    def _too_slow(self, iterations: int) -> PrecisionError | TooLargeError:
         if self.mixes_fast:
-            return PrecisionError(
-                "This gain is too near the threshold to solve.", "Use a larger one."
-            )
+            return PrecisionError("This gain is too near the threshold.", "Use a larger one.")
         return TooLargeError(
             f"The optimal policy's chain on {self.n_states:,} states mixes too slowly for "
-            f"{self._most_iterations} Krylov iterations, and sparse LU would take up to "
-            f"{_elimination_work(self.M):.0e} operations, where the limit is "
+            f"{iterations} Krylov iterations, and sparse LU would take up to "
+            f"{self._elimination_work:.0e} operations, where the limit is "
             f"{MAX_ELIMINATION_WORK:.0e}.",
             "Use a smaller gamma, a larger gain or a coarser model.",
         )

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from savar.errors import PrecisionError, TooLargeError
-from savar.numerics.arrays import Bools, Floats
+from savar.numerics.absorbing import AbsorbingChain, edges
+from savar.numerics.arrays import Floats
 from savar.numerics.chains import communicating_classes
 from savar.theory.gaussian import GaussianLaw
 from savar.theory.tabular import TabularSystem
@@ -49,10 +49,10 @@ def quotient_rate(system: TabularSystem) -> float:
     rate = worst_policy_rate(replace(system, P=P, termination=termination, delta=0.0))
     if inside.sum() == 1 or closed.sum() > 1:
         return rate
-    part = _closed_part(system, inside)
-    return min(
-        rate, GaussianLaw(part).decay(True) if ties_are_copies(part) else measured_rate(part)
-    )
+    part = system.restricted(inside[system.pair_state] & (system.S.sum(axis=0) > 0))
+    if ties_are_copies(part):
+        return min(rate, GaussianLaw(part).decay(True))
+    return min(rate, measured_rate(part.without_level(delta=1.0)))
 
 
 def _require_small_classes(system: TabularSystem) -> None:
@@ -67,22 +67,6 @@ def _require_small_classes(system: TabularSystem) -> None:
             "Use frozen() for the Gaussian law that ignores the ties, or simulate() the algorithm "
             "itself.",
         )
-
-
-def _closed_part(system: TabularSystem, states: Bools) -> TabularSystem:
-    """The optimal pairs of a closed class, under the relative rule."""
-    S = system.S[states]
-    pairs = np.sort(S.indices)
-    vectors = ("termination", "pi", "sigma2", "rates")
-    return replace(
-        system,
-        P=system.P[pairs][:, states],
-        S=S[:, pairs],
-        pair_state=(np.cumsum(states) - 1)[system.pair_state[pairs]],
-        delta=1.0,
-        mu=S.sum(axis=0)[pairs] / S.shape[0],
-        **{name: getattr(system, name)[pairs] for name in vectors},
-    )
 
 
 def worst_policy_rate(system: TabularSystem) -> float:
@@ -127,13 +111,10 @@ def _within_cycles(system: TabularSystem) -> TabularSystem:
 
 def _resolvent(policy: TabularSystem, rate: float) -> Floats | None:
     """z, or None if it is not positive, as when this policy is slower than `rate`."""
+    moves = edges(policy.gamma * policy.P @ policy.S)
     for margin in (1e-9, 1e-6, 1e-3):  # A long chain of equal rates overflows at the first.
-        diagonal = 1 + 1e-14 - (1 - margin) * rate / policy.rates
-        matrix = sparse.diags_array(diagonal) - policy.gamma * policy.P @ policy.S
-        try:
-            z = splu(matrix.tocsc(), diag_pivot_thresh=0.0).solve(np.ones(policy.size))
-        except RuntimeError:  # exactly singular
-            continue
+        absorption = policy.absorption + 1e-14 - (1 - margin) * rate / policy.rates
+        z = AbsorbingChain.from_moves(*moves, absorption).sparse_factors(np.ones(policy.size))
         if np.isfinite(z).all():
             return z if (z > 0).all() else None
     return None

@@ -9,6 +9,7 @@ response to u is a sum over the grid. Stationarity gives all moments from E[u] a
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -23,13 +24,14 @@ from savar.problem.measures import Measure
 from savar.theory.ties.diffusion import Batch, Diffusion
 from savar.theory.ties.frozen import FrozenPart
 from savar.theory.ties.grid import Grid
-from savar.theory.ties.kernels import iterate_policies, sweep
+from savar.theory.ties.kernels import sweep
 from savar.theory.ties.structure import ties_are_copies
 from savar.theory.ties.work import BLAS_FLOP, INTERPRETED_STEP, SCALAR_OPERATION
 
 _PATHS = 256  # in a batch, and as many mirror images
 _ROUNDING_SHARE = 2e-3  # of the AMSE
 _MAX_ROWS = 5000
+_MOST_POLICIES = 30
 _MAX_STEPS_PER_OCTAVE = 512
 
 
@@ -130,10 +132,7 @@ class GradedSampler:
             products = 2 * (past.size + self._to_deviations.size) * u.shape[2]
             work.add(operations + BLAS_FLOP * products + INTERPRETED_STEP)
             if not solved:
-                solved, operations = iterate_policies(deviations, response, start, u[node])
-                work.add(SCALAR_OPERATION * operations)
-            if not solved:
-                raise PrecisionError("the ties feed back on each other too strongly for long steps")
+                u[node] = _by_policy_iteration(deviations, response, self.frozen.diffusion)
         return u
 
     def _paths(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -231,6 +230,26 @@ class GradedSampler:
         areas = np.cumsum(steps[:, None] * (squared[1:] + squared[:-1]), axis=0)
         near = np.array([np.interp(widths / 2, lags, np.append(0, area)) for area in areas.T]).T
         return np.sqrt(areas[-1] / (widths[:, None] + areas[-1] - near).clip(1e-300))[::-1]
+
+
+def _by_policy_iteration(deviations: Floats, response: Floats, diffusion: Diffusion) -> Floats:
+    """The u of `sweep`, more slowly, but unharmed by strong feedback."""
+    ties, paths = diffusion.ties, np.arange(deviations.shape[1])
+    first, identity = ties.start[:-1], np.eye(len(ties.states))
+    u = np.zeros((len(first), len(paths)))
+    with suppress(np.linalg.LinAlgError):
+        for attempt in range(_MOST_POLICIES):
+            diffusion.work.add(SCALAR_OPERATION * len(paths) * (response.size + len(u) ** 3 // 2))
+            values = deviations[:, paths] + response @ u[:, paths]
+            chosen = np.lexsort(np.broadcast_arrays(values, ties.owner[:, None]), axis=0)[first]
+            least = np.take_along_axis(values, chosen, axis=0)
+            improves = ~np.isclose(u[:, paths], least, 1e-6, 0).all(axis=0) | (attempt == 0)
+            if not improves.any():
+                return u
+            paths, chosen = paths[improves], chosen.T[improves]
+            forcing = deviations[chosen, paths[:, None], None]
+            u[:, paths] = np.linalg.solve(identity - response[chosen], forcing)[..., 0].T
+    raise PrecisionError("the ties feed back on each other too strongly for long steps")
 
 
 class _GaussianControl:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from savar.numerics.arrays import Floats, Ints
-from savar.numerics.elimination import eliminate
 from savar.numerics.jit import inlined, kernel
 
-_SWEEPS, _POLICIES = 12, 30
+_SWEEPS = 12
 
 
 @kernel
@@ -46,43 +45,6 @@ def sweep(deviations: Floats, response: Floats, start: Ints, shortfall: Floats) 
         if settled:
             return True, operations
     return False, operations
-
-
-@kernel
-def iterate_policies(
-    deviations: Floats, response: Floats, start: Ints, shortfall: Floats
-) -> tuple[bool, int]:
-    """The same by policy iteration, path by path: slower, but unharmed by strong feedback."""
-    ties, operations = len(start) - 1, 0
-    rows, chosen = np.empty((ties, ties + 1)), np.empty(ties, np.intp)
-    for path in range(deviations.shape[1]):
-        u = rows[:, ties]
-        u[:] = 0.0
-        for attempt in range(_POLICIES + 1):
-            improved = attempt == 0
-            operations += response.size
-            for tie in range(ties):
-                least = np.inf
-                for pair in range(start[tie], start[tie + 1]):
-                    value = deviations[pair, path]
-                    for other in range(ties):
-                        value += response[pair, other] * u[other]
-                    if value < least:
-                        least, chosen[tie] = value, pair
-                improved = improved or not abs(least - u[tie]) <= 1e-6 * abs(least)
-            if not improved:
-                break
-            if attempt == _POLICIES:
-                return False, operations
-            for tie in range(ties):
-                for other in range(ties):
-                    rows[tie, other] = (tie == other) - response[chosen[tie], other]
-                u[tie] = deviations[chosen[tie], path]
-            eliminate(rows)
-            operations += ties**3 // 2
-        for tie in range(ties):
-            shortfall[tie, path] = u[tie]
-    return True, operations
 
 
 class SparseModel(NamedTuple):

@@ -1,4 +1,4 @@
-"""The limit law where noise reaches tied actions."""
+"""The limit laws where actions tie, within the reach of noise or beyond it."""
 
 import math
 from dataclasses import replace
@@ -14,7 +14,7 @@ from savar.numerics.progress import progress_bar
 from savar.problem.measures import Measure
 from savar.theory.gain_search import minimize_sampled
 from savar.theory.gaussian import GaussianLaw
-from savar.theory.law import Law
+from savar.theory.law import Law, Optimum
 from savar.theory.tabular import TabularSystem
 from savar.theory.ties.decay import full_rate, quotient_rate
 from savar.theory.ties.diffusion import Diffusion
@@ -22,7 +22,6 @@ from savar.theory.ties.diffusion import Diffusion
 if TYPE_CHECKING:
     from savar.theory.ties.moments import SampledMoments
 
-_NEAREST = 1 / 32  # an optimum this near the threshold, relative to it, counts as on it
 _REMEMBERED = 4
 _SAMPLING = "Sampling the law under ties"
 
@@ -113,15 +112,47 @@ class TiedLaw(Law):
         with progress_bar(_SAMPLING):
             return self._moments(gain, measure).sample(k, rng)
 
-    def optimal_gain(self, measure: Measure) -> tuple[float, float, float, bool]:
-        """Where the infimum is at the threshold, the gain is twice that. Needs r > 0."""
-        threshold = self.growth / self.rate(measure).value
+    def optimal_gain(self, measure: Measure) -> Optimum:
+        threshold = self.threshold(measure)
 
         def pilot(gain: float) -> float:
             return self._sampled(gain, measure, pilot=True).amse
 
         with progress_bar("Seeking the best gain under ties"):
             # Paths are slowest near the threshold, so the search starts well above it.
-            best = minimize_sampled(pilot, threshold, 5 * threshold, _NEAREST)
+            best = minimize_sampled(pilot, threshold, 5 * threshold)
             gain = best or 2 * threshold
             return gain, *self.amse(gain, measure), best is None
+
+
+class HarmlessTies(Law):
+    """Where actions tie out of the noise's reach, the law is still Gaussian. But the initial
+    error decays at the rate of the slowest optimal policy, which is that of the `tied` law."""
+
+    def __init__(self, gaussian: Law, tied: Law) -> None:
+        super().__init__(gaussian.system, gaussian.exponent)
+        self._gaussian, self._tied, self.method = gaussian, tied, gaussian.method
+
+    def rate(self, measure: Measure) -> Rate:
+        return self._tied.rate(measure)
+
+    def amse(self, gain: float, measure: Measure) -> tuple[float, float]:
+        if self.margin(gain, measure) <= 0:
+            return math.inf, 0.0
+        return self._gaussian.amse(gain, measure) if self.system.noise.any() else (0.0, 0.0)
+
+    def covariance(self, gain: float, measure: Measure) -> Floats:
+        return self._gaussian.covariance(gain, measure)
+
+    def variances(self, gain: float, entries: Ints) -> Floats:
+        return self._gaussian.variances(gain, entries)
+
+    def optimal_gain(self, measure: Measure) -> Optimum:
+        gain, amse, standard_error, on_boundary = self._gaussian.optimal_gain(measure)
+        if not on_boundary and self.margin(gain, measure) > 0:
+            return gain, amse, standard_error, False
+        gain = max(gain * on_boundary, 1 / self.rate(measure).value)
+        return gain, *self.amse(gain, measure), True
+
+    def optimal_amse(self, measure: Measure) -> tuple[float, float]:
+        return self._gaussian.optimal_amse(measure)

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from savar.numerics.arrays import Bools, Floats, Ints
-from savar.numerics.chains import edges, reachable
 from savar.theory.tabular import TabularSystem
 
 SAME = 1e-13
@@ -76,14 +75,8 @@ def ties_matter(system: TabularSystem) -> bool:
         return False
     if system.delta > 0 and not system.has_level_mode:
         return True
-    return bool(noisy[_reached_from(system, ties.pairs)].any())
-
-
-def _reached_from(system: TabularSystem, pairs: Ints) -> Bools:
-    graph = sparse.block_array([[None, system.P], [system.S, None]], format="csr")
-    roots = np.zeros(graph.shape[0], dtype=bool)
-    roots[pairs] = True
-    return reachable(*edges(graph)[:2], roots)[: system.size]
+    tied = np.isin(np.arange(system.size), ties.pairs)
+    return bool(noisy[replace(system, delta=0.0).feeding(tied)].any())
 
 
 def ties_are_copies(system: TabularSystem) -> bool:
@@ -104,17 +97,11 @@ def without_copies(system: TabularSystem) -> TabularSystem:
     pairs = system.S.indices
     keys = system.pair_state[pairs], distinct_rows(system.P[pairs]), system.rates[pairs]
     first = np.unique(np.column_stack(keys), axis=0, return_index=True)[1]
-    return _uniform_over(system, pairs[np.sort(first)])
+    return system.uniform_over(pairs[np.sort(first)])
 
 
 def with_greedy_policy(system: TabularSystem, values: Floats, tolerance: Floats) -> TabularSystem:
     """The system whose S is uniform over the optimal pairs within tolerance of the least value."""
     S = system.S
     least = np.minimum.reduceat(values[S.indices], S.indptr[:-1])[system.pair_state[S.indices]]
-    return _uniform_over(system, S.indices[values[S.indices] <= least + tolerance[S.indices]])
-
-
-def _uniform_over(system: TabularSystem, pairs: Ints) -> TabularSystem:
-    states = system.pair_state[pairs]
-    entries = 1 / np.bincount(states)[states], (states, pairs)
-    return replace(system, S=sparse.csr_array(entries, shape=system.S.shape))
+    return system.uniform_over(S.indices[values[S.indices] <= least + tolerance[S.indices]])

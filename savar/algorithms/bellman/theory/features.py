@@ -4,7 +4,7 @@ Let d be the temporal difference at θ*, β = γλ, and g = (I − βM)⁻¹·E[
 z_t·d_t add up to those of z_t·e_t + ζ_t·g_t, where e_t = d_t + β·g_{t+1} − g_t is a martingale
 difference. The second term is Markov noise, with the solution h of its Poisson equation. So
 
-    Σ_Δ = E[e²·z·zᵀ] + E[z·e·h(next)ᵀ] + its transpose + the long-run covariance of ζ·g.
+    Σ_Δ = E[e²·z·zᵀ] + H + Hᵀ,    H = E[z·e·h(next)ᵀ] + E[f·(h − f/2)ᵀ],    f = ζ·g.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ from savar.numerics.arrays import Floats, Ints, require_memory
 from savar.problem.problem import Problem
 from savar.problem.visiting import mean_eligibility, walk_of
 from savar.theory.dense import DenseSystem
-from savar.theory.markov_noise import long_run_covariance, solve_poisson
+from savar.theory.markov_noise import solve_poisson
 
 GROWTH_TOLERANCE = 1e-9  # of an eigenvalue, relative to the size of A
 STARTS, STEPS_PER_START = 16, 20
@@ -51,11 +51,10 @@ def _noise(problem: Problem, eligibility: Floats) -> Floats:
     e = differences + decay * (walk.successors @ g) - g[node_of_step]
     variance = walk.steps @ (e**2 + problem.dynamics.cost_std[walk.outcome] ** 2)
     f = zeta * g[:, None]
-    h = solve_poisson(walk.M, walk.pi, f, restarts=not walk.goes_on.all())
+    h = solve_poisson(walk, f)
     trace = walk.mean_trace(decay, zeta)
-    cross = trace.T @ (((walk.steps * e) @ walk.successors) @ h)
-    martingale = trace_noise(walk, decay, zeta, trace, variance)
-    return martingale + cross + cross.T + long_run_covariance(walk.pi, f, h)
+    half = trace.T @ (((walk.steps * e) @ walk.successors) @ h) + (f.T * walk.pi) @ (h - f / 2)
+    return trace_noise(walk, decay, zeta, trace, variance) + half + half.T
 
 
 def _ties_between_features(problem: Problem, features: Floats) -> Ints:
