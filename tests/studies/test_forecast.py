@@ -308,3 +308,13 @@ def test_senseless_targets_are_refused():
 def test_a_model_without_costs_has_no_error():
     mdp = savar.MDP(np.full((2, 2, 2), 0.5), cost=np.zeros((2, 2)), gamma=0.9)
     assert savar.forecast(mdp, QLearning(), 5.0, steps=10**9, **SOON).mse[-1] == 0
+
+
+def test_a_leap_that_is_cut_short_keeps_the_variance():
+    mdp = savar.examples.garnet(10, 3, gamma=0.5)
+    steps = [10**7, 10_001_000, 10_030_000, 17_790_000]
+    ahead = savar.forecast(mdp, savar.QLearning(), 40.0, steps=steps, runs=200, effort=0.2)
+    limit = savar.linearize(mdp).amse(40.0) / np.array(steps)
+    assert "leaps to 17,790,000" in ahead.method
+    assert (np.abs(ahead.mse - limit) < 4 * ahead.mse_standard_error).all()
+    assert (ahead.mse_standard_error < 0.03 * limit).all()

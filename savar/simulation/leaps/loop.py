@@ -3,7 +3,9 @@
     α_i·(the mean of its summed increments) + ½(ξ + ξ′),    ξ = α_i·(their deviation from it),
 
 where ξ′ is the last leap's ξ. Averaging the two removes Euler's error from the stationary variance
-(Leimkuhler and Matthews, 2013). Working with e keeps its digits however small it gets.
+(Leimkuhler and Matthews, 2013). A leap that is cut to the share f of its length adds
+f/(1 + f)·(ξ + ξ′) and holds the rest over, which keeps that variance. Working with e keeps its
+digits however small it gets.
 """
 
 import math
@@ -231,17 +233,18 @@ def leap(rule: Any, clock: Any, state: State, ends: np.ndarray) -> None:
             fastest = MOST_STEP * LEAPS_PER_E_FOLD / state.steps[run]
             for i in range(size):
                 fastest = max(fastest, state.alpha[i] * rule.pull(i))
-            left = ends[run] - state.steps[run]
-            m = left / np.ceil(left * fastest / MOST_STEP)
+            left, longest = ends[run] - state.steps[run], MOST_STEP / fastest
+            m = left / np.ceil(left / longest)
             alpha = clock.step_at(state.clock_count[run] + 1 + state.ticks[run] * m / 2)
             for i in range(size):
                 if clock.by_visits:
                     alpha = clock.step_at(visits[i] + 1 + rule.visit_rate(i) * m / 2)
                 mean, deviation, seen = rule.summed_increments(state, run, i, m)
-                moved = error[i] + alpha * (mean + deviation / 2) + pending[i] / 2
+                noise = m / (m + longest) * (alpha * deviation + pending[i])
+                moved = error[i] + alpha * mean + noise
                 state.total[run, i] += m * (error[i] + moved) / 2
                 error[i] = 0.0 if abs(moved) < UNDERFLOW else moved
-                pending[i], state.alpha[i] = alpha * deviation, alpha
+                pending[i], state.alpha[i] = pending[i] + 2 * (alpha * deviation - noise), alpha
                 visits[i] += seen
             rule.behavior.add_up_choices(run, m)
             state.clock_count[run] += state.ticks[run] * m
