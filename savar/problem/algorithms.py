@@ -4,6 +4,8 @@ The layers above ask these questions, and never test an algorithm's class. Updat
 costs. `problem` is a `Problem`, `laws` a `LawSelector`, and `parts` an `Assembly`.
 """
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -255,6 +257,10 @@ class Rule(_Untaken, Algorithm):
     def kernel(self, parts: Any) -> Any:
         """A part whose `learn(learner, run, n, move)` takes the steps of one transition."""
         raise self._lacks("kernel")
+
+    def watched(self, problem: Any, iterates: Callable[[], Floats]) -> Any:
+        """A context for its compiled code, which may explain a failure from θ[run, i]."""
+        return nullcontext()
 
     def leap_plan(self, problem: Any) -> Any:
         """A `LeapPlan` of its own under a scalar gain, if it has one."""

@@ -92,6 +92,7 @@ class Batch:
     """Compiled calls are kept short, so that progress shows and Ctrl-C is prompt."""
 
     steps: Ints  # [run] taken so far
+    loop: Any
 
     def __init__(self, plan: Plan, runs: range, theta0: Floats) -> None:
         self.plan = plan
@@ -115,6 +116,10 @@ class Batch:
 
     def _advance_to(self, checkpoint: int, report: Report) -> None:
         raise NotImplementedError
+
+    def _run(self, *arguments: Any) -> Any:
+        with self.plan.problem.rule.watched(self.plan.problem, self.iterates):
+            return self.loop(self.machine, self.streams, self.room, *arguments)
 
     def _reported(self) -> Floats:
         learner = self.machine.learner
@@ -176,7 +181,7 @@ class _StepBatch(Batch):
             end = checkpoint
             if not self.machine.learner.diverged.all():
                 end, began = min(done + self.slice, checkpoint), time.perf_counter()
-                self.loop(self.machine, self.streams, self.room, done, end)
+                self._run(done, end)
                 if end - done == self.slice:
                     self._adapt_slice(began)
             self.steps[:] = end
@@ -197,9 +202,7 @@ class _EpisodeBatch(Batch):
         journal = self.journal
         while True:
             before, began = journal.episode.sum(), time.perf_counter()
-            arrived = self.loop(
-                self.machine, self.streams, self.room, journal, checkpoint, self.slice
-            )
+            arrived = self._run(journal, checkpoint, self.slice)
             report(int(journal.episode.sum() - before))
             if arrived:
                 return

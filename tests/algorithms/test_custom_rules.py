@@ -171,6 +171,17 @@ def test_a_mistake_is_shown_at_its_line(function, words):
     assert Path(__file__).read_text(encoding="utf-8").splitlines()[line - 1] in str(raised.value)
 
 
+def overruns_an_array(t, Q, *, bonus=np.zeros(5)):  # noqa: B008
+    Q.step(t.state, t.action, 1 + (bonus[int(Q[t.state, t.action])] if t.pick(50) == 7 else 0))
+
+
+@pytest.mark.slow
+def test_a_mistake_in_the_middle_of_a_run_is_shown_at_its_line():
+    with pytest.raises(savar.ArgumentError, match="out of bounds") as raised:
+        iterates(MDP, savar.rule(overruns_an_array)(), steps=5000)
+    assert f"line {overruns_an_array.__code__.co_firstlineno + 1}, in overruns" in str(raised.value)
+
+
 def annotated(t, Q: float):
     pass
 

@@ -233,6 +233,11 @@ class CustomRule(Rule):
 
         return increments(problem)
 
+    def watched(self, problem: Problem, iterates: Callable[[], Floats]) -> Any:
+        from savar.algorithms.custom.sweep import watched
+
+        return watched(problem, iterates)
+
     def leap_plan(self, problem: Problem) -> Any:
         from savar.algorithms.custom.leaps import leap_plan
 

@@ -80,13 +80,13 @@ def _step(stage: Stage, entry: int, amount: float) -> None:
 @inlined
 def _row(stage: Stage, block: int, x: int) -> tuple[int, int]:
     """A state's first entry in a table of pairs, and how many it has."""
-    if stage.even and np.uint64(x) < np.uint64(stage.n_states):
+    if stage.even and np.uint64(x) < np.uint64(stage.wiring.n_states):
         return _start(stage, block) + stage.even * index(x), index(stage.even)
-    if not -1 <= x < stage.n_states:
+    if not -1 <= x < stage.wiring.n_states:
         raise ArgumentError(_NO_SUCH_ENTRY, _REMEDY)
     if stage.even:
         return 0, 0
-    return _start(stage, block) + stage.first_pair[x], stage.n_actions[x]
+    return _start(stage, block) + stage.wiring.first[x], stage.wiring.actions[x]
 
 
 @inlined
@@ -102,9 +102,9 @@ def _pair(stage: Stage, block: int, x: int, u: int) -> int:
 
 @inlined
 def _state(stage: Stage, block: int, x: int) -> int:
-    if not -1 <= x < stage.n_states:
+    if not -1 <= x < stage.wiring.n_states:
         raise ArgumentError(_NO_SUCH_ENTRY, _REMEDY)
-    place = stage.live_place[x]
+    place = stage.wiring.place[x]
     return -1 if place < 0 else _start(stage, block) + place
 
 
@@ -134,26 +134,26 @@ def _laid_out(table: Any, block: int, x: int) -> tuple[Any, int]:
 
 @inlined
 def _ends(scene: Scene) -> bool:
-    return not scene.stage.even and scene.next_state == len(scene.stage.number) - 1
+    return not scene.stage.even and scene.next_state == len(scene.stage.wiring.number) - 1
 
 
 _TRANSITION = {
     "state": lambda s: (
         index(np.uint32(s.pair) // np.uint32(s.stage.even))
         if s.stage.even
-        else s.stage.pair_state[s.pair]
+        else s.stage.wiring.state[s.pair]
     ),
     "action": lambda s: (
         index(np.uint32(s.pair) % np.uint32(s.stage.even))
         if s.stage.even
-        else s.stage.pair_action[s.pair]
+        else s.stage.wiring.action[s.pair]
     ),
     "reward": lambda s: -s.cost,
-    "next_state": lambda s: s.next_state if s.stage.even else s.stage.number[s.next_state],
+    "next_state": lambda s: s.next_state if s.stage.even else s.stage.wiring.number[s.next_state],
     "terminated": lambda s: _ends(s),
-    "gamma": lambda s: s.stage.gamma,
-    "discount": lambda s: 0.0 if _ends(s) else s.stage.gamma,
-    "ratio": lambda s: s.stage.ratio[s.pair],
+    "gamma": lambda s: s.stage.wiring.gamma,
+    "discount": lambda s: 0.0 if _ends(s) else s.stage.wiring.gamma,
+    "ratio": lambda s: s.stage.wiring.ratio[s.pair],
 }
 
 

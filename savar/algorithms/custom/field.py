@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from savar.algorithms.custom.sweep import Events, Sweep
+from savar.algorithms.custom.wiring import size_of
 from savar.numerics.arrays import Floats, first_few
 from savar.problem.problem import Problem
 from savar.theory.derived.field import MeanField
@@ -77,21 +78,13 @@ class RuleField(MeanField):
         """With the values themselves, which may cancel inside a step."""
         events = self.events(theta)
         sizes = events.total(np.abs(events.steps.data), self.weights)
-        sizes += self._entry_shares * self._size(theta)
+        sizes += self._entry_shares * size_of(self.problem, self.values(theta))
         return self.rates * self._onto_theta(sizes, absolute=True)
 
     def step_rounding(self, theta: Floats) -> Floats:
         """[size] the error of what one transition adds, from that of their mean."""
         rounding = self.rounding(theta, self.rough_slope(theta))
         return rounding * self._reach / np.where(self.shares > 0, self.shares, 1.0)
-
-    def _size(self, theta: Floats) -> float:
-        return max(np.abs(self.values(theta)).max(), self._unit)
-
-    @cached_property
-    def _unit(self) -> float:
-        dynamics = self.problem.dynamics
-        return (np.abs(dynamics.cost) + dynamics.cost_std).max() or 1.0
 
     @cached_property
     def _reach(self) -> Floats:
@@ -102,7 +95,7 @@ class RuleField(MeanField):
         return np.where(reach > 0, reach, 1.0)
 
     def scales(self, theta: Floats) -> Floats:
-        return np.maximum(self._size(theta) / self._reach, np.abs(theta))
+        return np.maximum(size_of(self.problem, self.values(theta)) / self._reach, np.abs(theta))
 
     def name_entries(self, entries: list[int]) -> str:
         return first_few([self.problem.labels[entry] for entry in entries])

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from savar.algorithms.custom.sweep import Events, Sweep
+from savar.algorithms.custom.sweep import Sweep
+from savar.algorithms.custom.wiring import size_of
 from savar.errors import NoTheoryError
-from savar.numerics.arrays import Floats, Ints
+from savar.numerics.arrays import Floats
 from savar.problem.problem import Problem
 from savar.theory.increments import Increments
 
@@ -19,19 +20,13 @@ def increments(problem: Problem) -> Increments:
         sparse.eye_array(problem.size) if problem.features is None else problem.bases()[0]
     )
     values, outcomes = basis @ problem.theta_star, np.flatnonzero(problem.pi[dynamics.outcome_pair])
-    cases, z, weights = sweep.nodes(values, outcomes, 0 * outcomes, np.zeros(len(outcomes)))
+    cases, z, weights = sweep.nodes(values, outcomes)
     outcomes = outcomes[cases]
-
-    def run(at: Floats, cases: Ints, nudged: Ints, nudge: float) -> Events:
-        return sweep.run(at, outcomes[cases], z[cases], nudged, np.full(len(cases), nudge))
-
-    every = np.arange(len(outcomes))
-    base = run(values, every, 0 * every, 0.0)
-    size = max(np.abs(values).max(), (np.abs(dynamics.cost) + dynamics.cost_std).max()) or 1.0
+    base, size = sweep.run(values, outcomes, z), size_of(problem, values)
     gap = problem.values.gaps.min(initial=size, where=problem.values.gaps > 0)
     case, read = base.mean(base.reads).nonzero()
     nudge = min(NUDGE * size, gap / 8)
-    up, down = (run(values, case, read, side * nudge) for side in (1, -1))
+    up, down = (sweep.run(values, outcomes[case], z[case], read, side * nudge) for side in (1, -1))
     if not len(up.case) == len(down.case) == np.bincount(base.case)[case].sum():
         raise NoTheoryError("The rule's picks change with θ at its limit.", "Simulate it.")
     # A nudged case has the same events as the case itself, in the same order.
@@ -46,7 +41,7 @@ def increments(problem: Problem) -> Increments:
 
     def is_straight(move: Floats) -> bool:
         predicted = sparse.csr_array((amount + gradient @ move, (event, entry)), base.steps.shape)
-        found = run(values + move, every, 0 * every, 0.0).steps
+        found = sweep.run(values + move, outcomes, z).steps
         return found.shape == predicted.shape and abs(found - predicted).max() <= STRAIGHT * size
 
     probability = base.weight * (weights * dynamics.probability[outcomes])[base.case]

@@ -7,6 +7,7 @@ import numpy as np
 from savar.algorithms.custom.compiled import perform
 from savar.algorithms.custom.program import Program
 from savar.algorithms.custom.stage import Scene, Stage, stage_for
+from savar.algorithms.custom.wiring import size_of
 from savar.errors import TooLargeError
 from savar.numerics.jit import index, part
 from savar.simulation.assembly import Assembly
@@ -86,5 +87,4 @@ def kernel(parts: Assembly) -> Any:
     if not probes:
         return Custom(Program.of(problem.rule), stage)
     taken = per_batch(np.zeros(min(MOST_SLOPES, (parts.starts[-1] + 1) ** 2)))
-    unit = float((np.abs(problem.dynamics.cost) + problem.dynamics.cost_std).max()) or 1.0
-    return Differentiated(Program.of(problem.rule), stage, taken, unit)
+    return Differentiated(Program.of(problem.rule), stage, taken, size_of(problem))

@@ -10,6 +10,7 @@ from savar.algorithms.custom.compiled import perform
 from savar.algorithms.custom.program import Program
 from savar.algorithms.custom.stage import Scene, Stage, stage_for
 from savar.algorithms.custom.sweep import INSIDE, Sweep, Values
+from savar.algorithms.custom.wiring import table_starts
 from savar.numerics.jit import index, part
 from savar.numerics.random import normal, poisson
 from savar.problem.problem import Problem
@@ -97,9 +98,8 @@ def leap_plan(problem: Problem) -> LeapPlan | None:
     if problem.features is not None or not problem.slow.all():
         return None
     sweep, dynamics, theta = Sweep(problem), problem.dynamics, problem.theta_star
-    every = np.arange(len(dynamics.cost))
-    outcomes, z, weights = sweep.nodes(theta, every, 0 * every, np.zeros(len(every)))
-    events = sweep.run(theta, outcomes, z, 0 * outcomes, 0.0 * z)
+    outcomes, z, weights = sweep.nodes(theta, np.arange(len(dynamics.cost)))
+    events = sweep.run(theta, outcomes, z)
     pair, weights = dynamics.outcome_pair[outcomes], weights * dynamics.probability[outcomes]
     cost = dynamics.cost[outcomes] + z * dynamics.cost_std[outcomes]
     behavior = behavior_in_leaps(problem, problem.rule.exploration)
@@ -117,7 +117,7 @@ def leap_plan(problem: Problem) -> LeapPlan | None:
     rates = events.total(np.ones(events.steps.nnz), pi[pair] * weights)
     rule = Leaping(
         program=Program.of(problem.rule),
-        stage=stage_for(problem, sweep.starts, probes=False, own=per_batch),
+        stage=stage_for(problem, table_starts(problem), probes=False, own=per_batch),
         case_pair=pair.astype(np.intp),
         case_cost=cost,
         case_next_state=dynamics.next_state[outcomes].astype(np.intp),

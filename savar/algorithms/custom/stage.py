@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from savar.algorithms.custom.program import numbers_in
-from savar.algorithms.custom.wiring import Wiring, tables_of
+from savar.algorithms.custom.wiring import Wiring, values_of
 from savar.numerics.jit import Known, part
 from savar.problem.problem import Problem
 
@@ -24,16 +24,8 @@ class Stage(NamedTuple):
 
     numbers: np.ndarray  # the options that are numbers
     starts: np.ndarray  # [table] its first entry
-    gamma: float
+    wiring: Wiring
     even: Known  # how many actions each state has, if pair = even·state + action; otherwise 0
-    n_states: int
-    pair_state: np.ndarray
-    pair_action: np.ndarray
-    ratio: np.ndarray
-    number: np.ndarray
-    live_place: np.ndarray
-    first_pair: np.ndarray
-    n_actions: np.ndarray
     zeros: np.ndarray  # [most actions]
     rows: np.ndarray  # [entry] where Q[x] is laid out
     tally: np.ndarray  # [1]
@@ -66,22 +58,20 @@ def stage_for(
     actions = wiring.actions[:-1]
     even = unrolled and actions.min() == actions.max() and not problem.dynamics.episodic
 
+    limit_values = np.zeros(width * linearized)
+    if linearized:  # A kernel's tables have gaps between them.
+        sizes = [problem.rows(block) for block in rule.blocks]
+        places = np.concatenate([starts[k] + np.arange(size) for k, size in enumerate(sizes)])
+        limit_values[places] = values_of(problem, problem.theta_star)
+
     def room(dtype: Any, size: int = width) -> np.ndarray:
         return own(np.zeros(size, dtype))
 
     return Stage(
         numbers=np.array(numbers_in(rule.options), float),
         starts=np.array(starts, np.uint32),
-        gamma=wiring.gamma,
+        wiring=wiring,
         even=Known(actions[0] if even else 0),
-        n_states=len(actions),
-        pair_state=wiring.state,
-        pair_action=wiring.action,
-        ratio=wiring.ratio,
-        number=wiring.number,
-        live_place=wiring.place,
-        first_pair=wiring.first,
-        n_actions=wiring.actions,
         zeros=np.zeros(actions.max()),
         rows=room(float),
         tally=room(_TALLY, 1),
@@ -93,15 +83,8 @@ def stage_for(
         read_of=room(np.uint32),
         nudges=room(float),
         linearized=linearized,
-        limit_values=_limit_values(problem, starts) if linearized else np.zeros(0),
+        limit_values=limit_values,
     )
-
-
-def _limit_values(problem: Problem, starts: list[int]) -> np.ndarray:
-    values = np.zeros(starts[-1])
-    for start, table in zip(starts, tables_of(problem, problem.theta_star), strict=False):
-        values[start : start + len(table)] = table
-    return values
 
 
 class Scene(NamedTuple):

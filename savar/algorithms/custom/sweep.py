@@ -1,7 +1,9 @@
 """A user's rule on many outcomes at once, over all of its picks and over the noise in the cost."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from savar.algorithms.custom.compiled import perform
 from savar.algorithms.custom.program import Program
 from savar.algorithms.custom.stage import Scene, Stage, stage_for
 from savar.algorithms.custom.trial import Interpreter
+from savar.algorithms.custom.wiring import table_starts, values_of
 from savar.errors import ArgumentError, TooLargeError
 from savar.numerics.arrays import EPS, Floats, Ints, require_memory
 from savar.numerics.jit import index, part, specialize
@@ -18,6 +21,8 @@ from savar.numerics.quadrature import gaussian_nodes
 from savar.problem.problem import Problem
 
 MOST_BRANCHES = 2**12
+REPLAYS = 100  # of a transition that has failed, each with other picks
+FAR_NOISE = 8.0  # in standard deviations
 INSIDE = 2.0**-30  # how far into a branch's interval its word lies
 
 
@@ -61,6 +66,7 @@ def _record(program: Program, stage: Stage, table: Values, cases: _Cases, out: _
     """A branch is one sequence of picks. Their words are intervals that tile [0, 1)."""
     tally, branches, steps, reads = stage.tally[0], 0, 0, 0
     for case in range(len(cases.pair)):
+        out.counts[0] = case  # should it fail
         scene = Scene(stage, table, 0, cases.pair[case], cases.cost[case], cases.next_state[case])
         stage.nudges[cases.nudged[case]], point = cases.nudge[case], INSIDE
         while point < 1:
@@ -113,44 +119,41 @@ class Sweep:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._dynamics = problem, problem.dynamics
-        starts = list(accumulate(map(problem.rows, problem.rule.blocks), initial=0))
-        self.starts, self.width = starts, starts[-1]
+        starts = table_starts(problem)
+        self.width = starts[-1]
         self._program = Program.of(problem.rule)
         self._stage = stage_for(problem, starts, probes=True)
         self._room = np.array([1.0, 1.0, 8.0])  # for each case, as `_Record.counts`
         self._mix = np.random.default_rng(0).uniform(1, 2, self.width)
         self._compiled: Any = None
 
-    def events(self, values: Floats, outcomes: Ints, nudged: Any = 0, nudge: Any = 0.0) -> Events:
-        """With the entry `nudged[case]` moved by `nudge[case]`."""
-        nudged, nudge = (np.broadcast_to(each, outcomes.shape) for each in (nudged, nudge))
+    def events(self, values: Floats, outcomes: Ints, *nudging: Any) -> Events:
+        """Over the noise in the cost too. `nudging` is as in `run`."""
         if not self._dynamics.cost_std.any():
-            return self.run(values, outcomes, 0.0, nudged, nudge)
-        cases, z, weights = self.nodes(values, outcomes, nudged, nudge)
-        found = self.run(values, outcomes[cases], z, nudged[cases], nudge[cases])
+            return self.run(values, outcomes, 0.0, *nudging)
+        cases, z, weights = self.nodes(values, outcomes, *nudging)
+        found = self.run(values, outcomes[cases], z, *(each[cases] for each in nudging))
         weight = found.weight * weights[found.case]
         return replace(found, n_cases=len(outcomes), case=cases[found.case], weight=weight)
 
-    def nodes(
-        self, values: Floats, outcomes: Ints, nudged: Ints, nudge: Floats
-    ) -> tuple[Ints, Floats, Floats]:
+    def nodes(self, values: Floats, outcomes: Ints, *nudging: Any) -> tuple[Ints, Floats, Floats]:
         """Cases, values of the standard noise in the cost, and weights that average over it."""
 
         def summary(cases: Ints, z: Floats) -> Floats:
-            found = self.run(values, outcomes[cases], z, nudged[cases], nudge[cases])
+            found = self.run(values, outcomes[cases], z, *(each[cases] for each in nudging))
             return found.mean(found.steps @ self._mix)
 
         std = self._dynamics.cost_std[outcomes]
         size = np.abs(values).max() + np.abs(self._dynamics.cost).max() + 8 * std.max()
         return gaussian_nodes(summary, std > 0, 2 * EPS * size)
 
-    def run(self, values: Floats, outcomes: Ints, z: Any, nudged: Ints, nudge: Floats) -> Events:
-        """At these values of the noise. An event is then a sequence of picks."""
+    def run(self, values: Floats, outcomes: Ints, z: Any, nudged: Any = 0, by: Any = 0) -> Events:
+        """At these values of the noise, with the entry `nudged[case]` moved by `by[case]`."""
         dynamics, table = self._dynamics, Values(np.array(values, float))
         indices = dynamics.outcome_pair[outcomes], dynamics.next_state[outcomes], nudged
-        pair, next_state, nudged = (np.array(each, np.intp) for each in indices)
+        pair, next_state, nudged = (np.full(len(outcomes), each, np.intp) for each in indices)
         cost = dynamics.cost[outcomes] + z * dynamics.cost_std[outcomes]
-        cases = _Cases(pair, cost, next_state, nudged, np.array(nudge))
+        cases = _Cases(pair, cost, next_state, nudged, np.full(len(outcomes), by, float))
         while True:
             room = np.ceil(self._room * len(outcomes)).astype(np.intp)
             require_memory(room.sum(), "The rule's reads and steps", "Use a smaller model.")
@@ -162,7 +165,9 @@ class Sweep:
             except TooLargeError:
                 raise
             except Exception as error:
-                raise self._explained(error, values, outcomes) from error
+                case = out.counts[0]
+                self._replay(values, outcomes[case], np.broadcast_to(z, cost.shape)[case])
+                raise _unplaced(self._problem, error) from error
             if (out.counts <= room).all():
                 break
             self._room = np.maximum(self._room, 1.25 * out.counts / len(outcomes))
@@ -180,13 +185,31 @@ class Sweep:
             by_branch(np.ones(reads), out.seen, out.read_end),
         )
 
-    def _explained(self, error: Exception, values: Floats, outcomes: Ints) -> ArgumentError:
+    def _replay(self, values: Floats, outcome: int, z: float) -> None:
         """Compiled code cannot say where it failed, so the interpreter goes over it again."""
-        interpreter, tables = Interpreter(self._problem), np.split(-values, self.starts[1:-1])
-        for outcome in np.unique(outcomes):
-            interpreter.steps(tables, outcome)
-        return ArgumentError(
-            f"{self._problem.rule.name} fails near its limit, with {error!r}.",
-            "Check the indices that depend on θ, on the reward or on a pick.",
-            name="mistake in the rule",
-        )
+        interpreter = Interpreter(self._problem)
+        for seed in range(REPLAYS):
+            interpreter.steps(values, outcome, z, seed)
+
+
+@contextmanager
+def watched(problem: Problem, iterates: Callable[[], Floats]) -> Iterator[None]:
+    """If a run fails, find a transition on which the rule fails at some run's θ."""
+    try:
+        yield
+    except TooLargeError:
+        raise
+    except Exception as error:
+        sweep, every = Sweep(problem), np.arange(len(problem.dynamics.cost))
+        with suppress(TooLargeError):
+            for z, theta in product((0.0, -FAR_NOISE, FAR_NOISE), iterates()):
+                sweep.run(values_of(problem, theta), every, z)
+        raise _unplaced(problem, error) from error
+
+
+def _unplaced(problem: Problem, error: Exception) -> ArgumentError:
+    return ArgumentError(
+        f"{problem.rule.name} fails once it is compiled, with {error!r}.",
+        "Check the indices that depend on θ, on the reward or on a pick.",
+        name="mistake in the rule",
+    )

@@ -53,8 +53,10 @@ class _Table:
     _uses: ClassVar[str]
     _indices: ClassVar[int]
 
-    def __init__(self, name: str, wiring: Wiring, values: Floats) -> None:
-        vars(self).update(_name=name, _wiring=wiring, _values=read_only(values), _steps={})
+    def __init__(self, name: str, wiring: Wiring, values: Floats, first: int, steps: Any) -> None:
+        """`steps` gathers those of all tables, and this one's entries start at `first`."""
+        values = read_only(values)
+        vars(self).update(_name=name, _wiring=wiring, _values=values, _first=first, _steps=steps)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__} {self._name} = {self._values}"
@@ -64,8 +66,8 @@ class _Table:
         return ArgumentError(f"{self._name} is a {type(self).__name__}, and {what}.", uses)
 
     def _state(self, x: Any) -> int:
-        if not (_is_whole(x) and -1 <= x < len(self._wiring.place) - 1):
-            raise self._misuse(f"{x!r} is not one of the {len(self._wiring.place) - 1} states")
+        if not (_is_whole(x) and -1 <= x < self._wiring.n_states):
+            raise self._misuse(f"{x!r} is not one of the {self._wiring.n_states} states")
         return int(x)
 
     def _entry(self, *indices: Any) -> int | None:
@@ -90,7 +92,7 @@ class _Table:
                 "Look for an overflow or a division by zero, or give another theta0.",
             )
         if (entry := self._entry(*where)) is not None:
-            self._steps[entry] = self._steps.get(entry, 0.0) + float(amount)
+            self._steps[self._first + entry] += float(amount)
 
     def __getitem__(self, where: Any) -> Any:
         return self._read(*where) if isinstance(where, tuple) else self._read(where)

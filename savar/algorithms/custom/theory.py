@@ -7,7 +7,7 @@ from scipy import sparse
 
 from savar.algorithms.custom.field import RuleField
 from savar.algorithms.custom.sweep import Sweep
-from savar.algorithms.custom.wiring import tables_of
+from savar.algorithms.custom.wiring import values_of
 from savar.errors import ModelError, NoTheoryError
 from savar.models.chain import Walk, policy_chain
 from savar.models.dynamics import ActionValues
@@ -30,7 +30,7 @@ def limit(problem: Problem) -> FixedPoint:
     sweep, dynamics = Sweep(problem), problem.dynamics
     theta = read_only(_root(problem, sweep).copy())
     # What stands for a temporal difference is the sum of an outcome's steps, less the pair's mean.
-    values = np.concatenate(tables_of(problem, theta))
+    values = values_of(problem, theta)
     events = sweep.events(values, np.arange(len(dynamics.cost)))
     sums = events.mean(events.steps.sum(axis=1))
     differences = sums - dynamics.expectation(sums)[dynamics.outcome_pair]

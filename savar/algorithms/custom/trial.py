@@ -2,7 +2,9 @@
 
 import random
 import traceback
+from collections import defaultdict
 from contextlib import suppress
+from itertools import pairwise
 from types import FunctionType
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from savar.algorithms.custom.source import mistake, thawed
 from savar.algorithms.custom.tables import PairTable, Scalar, StateTable, Transition
-from savar.algorithms.custom.wiring import Wiring, tables_of
+from savar.algorithms.custom.wiring import Wiring, size_of, table_starts, values_of
 from savar.errors import ArgumentError, SavarError
 from savar.models.dynamics import Dynamics
 from savar.numerics.arrays import Floats, Ints
@@ -23,18 +25,15 @@ _CLASSES = {"pairs": PairTable, "states": StateTable, "scalar": Scalar}
 
 def first_run(problem: Problem) -> float:
     """Run the rule at θ₀, and find its reach: how much a step changes with the entry it steps."""
-    dynamics, interpreter = problem.dynamics, Interpreter(problem)
-    tables = tables_of(problem, 0.0 - problem.start)
-    shift = max(np.abs(dynamics.cost).max(), np.abs(np.concatenate(tables)).max()) or 1.0
-    reach = 1.0
-    for outcome in _some_outcomes(dynamics, interpreter.wiring):
-        steps = interpreter.steps(tables, outcome)
-        for table, entry in list(steps)[:MOST_STEPS]:
-            moved = [*tables[:table], tables[table].copy(), *tables[table + 1 :]]
-            moved[table][entry] += shift / 1024
+    interpreter, values = Interpreter(problem), values_of(problem, problem.start)
+    nudge, reach = size_of(problem, values) / 1024, 1.0
+    for outcome in _some_outcomes(problem.dynamics, interpreter.wiring):
+        steps = interpreter.steps(values, outcome)
+        for entry in list(steps)[:MOST_STEPS]:
+            moved = values.copy()
+            moved[entry] -= nudge
             with suppress(ArgumentError):
-                change = interpreter.steps(moved, outcome).get((table, entry)) or 0.0
-                slope = abs(change - steps[table, entry]) * 1024 / shift
+                slope = abs(interpreter.steps(moved, outcome)[entry] - steps[entry]) / nudge
                 reach = max(reach, slope if slope < STEEPEST else 1.0)
     return float(f"{reach:.3g}")
 
@@ -53,24 +52,30 @@ class Interpreter:
     def __init__(self, problem: Problem) -> None:
         rule: Any = problem.rule
         self._rule, self._function, self._dynamics = rule, thawed(rule.copy), problem.dynamics
-        self.wiring = Wiring.of(problem)
+        self.wiring, self._starts = Wiring.of(problem), table_starts(problem)
 
-    def steps(self, tables: list[Floats], outcome: int) -> dict[tuple[int, int], float]:
-        """The amount for each (table, entry), in rewards. A failure names the user's own line."""
+    def steps(self, values: Floats, outcome: int, z: float = 0, seed: int = 0) -> dict[int, float]:
+        """The amount for each entry, in rewards. A failure names the user's own line.
+
+        `values` are costs, `z` is the standard noise in the cost, and `seed` varies the picks.
+        """
         wiring, dynamics, function = self.wiring, self._dynamics, self._function
-        blocks = zip(self._rule.blocks, tables, strict=True)
-        given = [_CLASSES[block.kind](block.name, wiring, table.view()) for block, table in blocks]
+        steps = defaultdict[int, float](float)
+        given = [
+            _CLASSES[block.kind](block.name, wiring, 0.0 - values[first:end], first, steps)
+            for block, (first, end) in zip(self._rule.blocks, pairwise(self._starts), strict=True)
+        ]
         pair, ends = dynamics.outcome_pair[outcome], bool(dynamics.terminated[outcome])
         t = Transition(
             state=int(wiring.state[pair]),
             action=int(wiring.action[pair]),
-            reward=0.0 - dynamics.cost[outcome],
+            reward=0.0 - dynamics.cost[outcome] - z * dynamics.cost_std[outcome],
             next_state=int(wiring.number[dynamics.next_state[outcome]]),
             terminated=ends,
             gamma=np.float64(wiring.gamma),
             discount=np.float64(0 if ends else wiring.gamma),
             ratio=wiring.ratio[pair],
-            _draw=random.Random(int(outcome)).randrange,
+            _draw=random.Random(int(outcome) + seed).randrange,
         )
         try:
             with np.errstate(all="ignore"):
@@ -83,7 +88,7 @@ class Interpreter:
                 f"Return nothing, and change θ with {given[0]._name}.step(…).",
                 name="mistake in the rule",
             )
-        return {(k, e): step for k, each in enumerate(given) for e, step in each._steps.items()}
+        return steps
 
 
 def _at_the_users_line(function: FunctionType, error: Exception, t: Transition) -> ArgumentError:

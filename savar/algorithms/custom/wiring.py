@@ -4,7 +4,8 @@ A rule sees the model's own state numbers, so that they index the user's own arr
 state after a terminating outcome. Arrays by state end in an item for −1.
 """
 
-from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from savar.problem.problem import Problem
 from savar.problem.sampling import IID
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Wiring:
+class Wiring(NamedTuple):
     gamma: float
+    n_states: int
     state: Ints  # [pair]
     action: Ints  # [pair] among the state's feasible ones
     ratio: Floats  # [pair]
@@ -38,6 +39,7 @@ class Wiring:
         starts, owner = dynamics.pair_start, dynamics.pair_state
         return cls(
             gamma=float(problem.gamma),
+            n_states=int(problem.mdp.n_states),
             state=dynamics.states[owner].astype(np.intp),
             action=np.arange(dynamics.n_pairs) - starts[owner],
             ratio=_ratio(problem),
@@ -48,10 +50,20 @@ class Wiring:
         )
 
 
-def tables_of(problem: Problem, theta: Floats) -> list[Floats]:
-    """The values of each table, through its features if it has any."""
-    values = theta if problem.features is None else problem.bases()[0] @ theta
-    return np.split(values, np.cumsum([problem.rows(block) for block in problem.rule.blocks])[:-1])
+def table_starts(problem: Problem) -> list[int]:
+    """Each table's first entry among the values, and their end."""
+    return list(accumulate(map(problem.rows, problem.rule.blocks), initial=0))
+
+
+def values_of(problem: Problem, theta: Floats) -> Floats:
+    """Of one table after the other, through its features if it has any."""
+    return theta if problem.features is None else problem.bases()[0] @ theta
+
+
+def size_of(problem: Problem, values: Floats | float = 0.0) -> float:
+    """Of the largest of these values and the costs."""
+    costs = np.abs(problem.dynamics.cost) + problem.dynamics.cost_std
+    return float(max(np.abs(values).max(), costs.max() or 1.0))
 
 
 def _ratio(problem: Problem) -> Floats:

@@ -205,7 +205,8 @@ class LeapingRuns:
         if self.problem.clock == "episodes":
             state.ticks[:] = 1 / lengths
         ends = state.steps + by * (lengths if in_episodes else 1.0)
-        self.loop(self.rule, self.clock, state, ends)
+        with self.problem.rule.watched(self.problem, lambda: state.error + self.problem.theta_star):
+            self.loop(self.rule, self.clock, state, ends)
         self.exhausted |= bool((state.steps < ends).any())
 
     def _set_epsilon(self, growth: float) -> None:
