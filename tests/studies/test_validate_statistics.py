@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import savar
-from savar.studies.validate.comparison import compare
+from savar.studies.validate.comparison import compare, samples_differ
 from savar.studies.validate.prediction import Prediction
-from savar.studies.validate.recursion import moments_after
-from savar.studies.validate.two_samples import samples_differ
+from savar.studies.validate.reference import moments_after
 
 SPECTRA = {"one mode": [1.0], "a spike": [1.0] + [0.01] * 9, "flat": [1.0] * 10}
 
@@ -24,27 +23,27 @@ def test_p_values_are_calibrated_and_false_alarms_are_rare(variances):
         compare(rng.normal(0, np.sqrt(variances), (200, len(variances))), prediction)
         for _ in range(trials)
     ]
-    for p_values in ([each.ratio_p for each in found], [each.shape_p for each in found]):
+    for p_values in ([each.size.p_value for each in found], [each.shape.p_value for each in found]):
         rate = np.mean(np.less(p_values, 0.05))
         assert 0.02 < rate < 0.05 + 4 * np.sqrt(0.05 * 0.95 / trials)  # Heavy tails widen them.
-    assert sum(each.differs for each in found) <= 3
+    assert sum(bool(each.objection()) for each in found) <= 3
 
 
 @pytest.mark.parametrize("variances", SPECTRA.values(), ids=SPECTRA)
 def test_the_default_number_of_runs_detects_a_factor_of_one_and_a_half(variances):
     rng, planted = np.random.default_rng(0), gaussian(1.5 * np.array(variances))
     samples = rng.normal(0, np.sqrt(variances), (200, 500, len(variances)))
-    assert sum(compare(sample, planted).differs for sample in samples) >= 190
+    assert sum(bool(compare(sample, planted).objection()) for sample in samples) >= 190
 
 
 def test_a_bias_counts_by_its_share_and_not_by_its_significance():
     errors = np.random.default_rng(0).standard_normal((50_000, 4))
     slight, large = (compare(errors + shift, gaussian([1.0] * 4)) for shift in (0.1, 0.5))
-    assert slight.bias_p < 1e-20
-    assert slight.excess_bias == pytest.approx(0.01, rel=0.2)
-    assert not slight.differs
-    assert large.excess_bias == pytest.approx(0.2, rel=0.05)
-    assert large.mean_differs
+    assert slight.bias.p_value < 1e-20
+    assert slight.bias.difference == pytest.approx(0.01, rel=0.2)
+    assert not slight.objection()
+    assert large.bias.difference == pytest.approx(0.2, rel=0.05)
+    assert large.bias.objects()
 
 
 def test_two_samples_are_told_apart_whatever_their_tails():
@@ -70,7 +69,7 @@ def test_a_rare_large_value_that_one_sample_misses_is_no_difference():
 def test_heavy_tails_do_not_pass_for_a_wrong_covariance():
     rng, prediction = np.random.default_rng(0), gaussian([1.0] * 3)
     samples = rng.standard_normal((300, 500, 3)) * 10**0.5 * (rng.random((300, 500, 1)) < 0.1)
-    assert not any(compare(sample, prediction).shape_differs for sample in samples)
+    assert not any(compare(sample, prediction).shape.objects() for sample in samples)
 
 
 @pytest.mark.parametrize(

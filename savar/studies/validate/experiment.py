@@ -1,6 +1,8 @@
 """What is being validated, and its simulations."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,9 @@ from savar.studies.validate.sample import Sample
 from savar.theory.linearization import Linearization
 
 DEFAULT_STEPS = 10**6
-DEFAULT_RUNS = 500
-_FEWEST_DEFAULT_RUNS = 40
-_DEFAULT_ENTRIES = 2**23
+FEWEST_DEFAULT_RUNS, DEFAULT_RUNS = 40, 500
+MOST_ENTRIES = 2**23  # over all the runs, where savar chooses their number
+ROUNDING = 1e-7  # relative to θ*; a step of 1/n stalls well above the last digit
 _STREAMS = 2**21  # beyond the spawn keys that a user or a forecast takes
 
 
@@ -25,46 +27,33 @@ _STREAMS = 2**21  # beyond the spawn keys that a user or a forecast takes
 class Experiment:
     lin: Linearization
     schedule: Schedule
+    n: int
     error: Any
+    measure: Measure
     starts: Floats | None  # [start, i] in the user's sign: one for all runs, or one for each
     seed: Seed
-    workers: int | None
-    executor: Any
+    workers: dict[str, Any]  # `workers` and `executor`
     progress: bool | None
 
-    @property
-    def measure(self) -> Measure:
-        return self.lin.measure(self.error, norms=True)
-
-    @property
-    def n_starts(self) -> int:
-        return 1 if self.starts is None else len(self.starts)
-
-    @property
-    def theta0(self) -> Floats | None:
-        return self.starts[0] if self.starts is not None and self.n_starts == 1 else self.starts
+    @cached_property
+    def rounding(self) -> float:
+        """In one entry of √n·error."""
+        sizes = self.measure.absolute()(np.abs(self.lin.theta_star))
+        return ROUNDING * float(sizes.max()) * math.sqrt(self.n)
 
     def stream(self, purpose: int) -> np.random.SeedSequence:
         """A seed whose runs are unrelated to any others."""
         return child_seed(self.seed, _STREAMS + purpose)
 
-    def simulate(self, steps: Any, runs: int, seed: Seed, theta0: Floats | None) -> Sample:
-        problem = self.lin.problem
+    def simulate(self, steps: Any, runs: int | None, seed: Seed, starts: Floats | None) -> Sample:
+        problem, keep = self.lin.problem, "last" if isinstance(self.error, str) else "all"
         assert problem is not None
-        result = simulate(
-            problem.mdp,
-            problem.algorithm,
-            self.schedule,
-            steps=steps,
-            runs=runs,
-            rng=seed,
-            theta0=theta0,
-            keep="last" if isinstance(self.error, str) else "all",
-            workers=self.workers,
-            executor=self.executor,
-            progress=self.progress,
-        )
-        return Sample.of_runs(result, self.lin, self.error)
+        options = {"steps": steps, "runs": runs, "rng": seed, "theta0": starts, "keep": keep}
+        options |= self.workers | {"progress": self.progress}
+        made = simulate(problem.mdp, problem.algorithm, self.schedule, **options)
+        errors = self.measure.terms(made.theta[:, -1] - self.lin.theta_star) * math.sqrt(self.n)
+        diverged = int(made.diverged.sum())
+        return Sample(made.steps, made.mse(self.error), errors, diverged, made.theta, made)
 
 
 def step_work(problem: Problem, schedule: Schedule) -> float:
@@ -81,5 +70,5 @@ def default_runs(lin: Linearization) -> int:
     """Enough to tell a factor of 1.5 in one mode. Fewer do where there are many, or no noise."""
     if lin.problem and lin.problem.rule.noiseless:
         return 2
-    affordable = _DEFAULT_ENTRIES // lin.system.size if lin.system.noise.any() else 0
-    return min(max(affordable, _FEWEST_DEFAULT_RUNS), DEFAULT_RUNS)
+    affordable = MOST_ENTRIES // lin.system.size if lin.system.noise.any() else 0
+    return min(max(affordable, FEWEST_DEFAULT_RUNS), DEFAULT_RUNS)

@@ -7,7 +7,8 @@ near-tie, rare outcome or slow chain is still felt here, so a drift can only be 
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from savar.numerics.progress import progress_bar
 from savar.problem.schedules import Harmonic, Polynomial
 from savar.simulation.batch import plan_for
 from savar.simulation.leaps import LeapingRuns, LeapPlan, leap_keys, target_plan
-from savar.studies.validate.experiment import Experiment
+from savar.studies.validate.experiment import ROUNDING, Experiment
 
 START = 1e60
 WORK = 4e8  # in plain updates, over all runs
@@ -27,26 +28,22 @@ MOST_E_FOLDS = 200
 _SLOW_STEP = 1e9  # n·α·pull under a step slower than 1/n: α is level, yet a leap still moves n
 
 
-@dataclass(frozen=True, eq=False)
-class LateRuns:
+class LateRuns(NamedTuple):
     errors: Floats  # [run, entry] scaled to stand beside √n·error at the validation's own n
     relaxations: float  # how long they went on, in the slowest mode's own time
 
 
-def late_runs(experiment: Experiment, n: int, fineness: float = 1.0) -> LateRuns | None:
-    """None unless the algorithm is a plain one-step rule on a table, and its law can be drawn.
-
-    `fineness` shortens the leaps. The work grows as its root.
-    """
+def late_runs(experiment: Experiment) -> LateRuns | None:
+    """None unless the algorithm is a plain one-step rule on a table, and its law can be drawn."""
     problem = experiment.lin.problem
     if not (problem and problem.rule.has_bellman_target and problem.has_plain_table):
         return None
     with suppress(SavarError), progress_bar("Leaping to the limit", wanted=experiment.progress):
-        return _leap(experiment, target_plan(problem), n, fineness)
+        return _leap(experiment, target_plan(problem))
     return None
 
 
-def _leap(experiment: Experiment, plan: LeapPlan, n: int, fineness: float) -> LateRuns:
+def _leap(experiment: Experiment, plan: LeapPlan) -> LateRuns:
     lin, problem, step = experiment.lin, plan.problem, experiment.schedule.in_the_limit()
     visited = plan.rates > 0
     ticks = plan.rates[visited] if problem.counts_visits else np.ones(visited.sum())  # in a step
@@ -63,7 +60,7 @@ def _leap(experiment: Experiment, plan: LeapPlan, n: int, fineness: float) -> La
     forgetting = slowest / lin.threshold(experiment.error) - (exponent == 1)  # in each e-fold of n
     trial = 1e-6 * START
     work = plan.leaps(late, np.array([START, START + trial]))[0] - 1
-    work *= plan.work_per_leap * START / trial * math.sqrt(fineness)  # a run's, in each e-fold
+    work *= plan.work_per_leap * START / trial  # a run's, in each e-fold
     wanted = min(RELAXATIONS / forgetting, MOST_E_FOLDS)
     runs = int(np.clip(WORK / (wanted * work), FEWEST_RUNS, MOST_RUNS))
     e_folds = min(wanted, WORK / (runs * work))
@@ -75,11 +72,12 @@ def _leap(experiment: Experiment, plan: LeapPlan, n: int, fineness: float) -> La
     start = problem.theta_star[None]
     batch = plan_for(problem, experiment.schedule, start, seed, 1).start(range(runs), start)
     batch.advance_to(1, lambda _: None)
-    plan = replace(plan, rule=plan.rule._replace(stiffness=fineness * plan.rule.stiffness))
     leaping = LeapingRuns(plan, late, batch, leap_keys(seed, range(runs))[0], math.inf)
     _move_to_the_start(leaping, draws * shrink * START ** (-exponent / 2))
     leaping.advance_to(end, lambda _: None)
-    scale = problem.mdp.sign * math.sqrt(n) * (end / n) ** (exponent / 2) / shrink
+    scale = (
+        problem.mdp.sign * math.sqrt(experiment.n) * (end / experiment.n) ** (exponent / 2) / shrink
+    )
     return LateRuns(experiment.measure.terms(leaping.error() * scale), e_folds * forgetting)
 
 
@@ -91,3 +89,11 @@ def _move_to_the_start(leaping: LeapingRuns, errors: Floats) -> None:
     state.visits[:] = np.tile(problem.pi, problem.rule.tables) * START / problem.rule.tables
     if leaping.plan.follows_behavior:
         leaping.rule.behavior.chosen[:, : len(problem.behavior)] = problem.behavior
+
+
+def is_fixed_point(experiment: Experiment) -> bool:
+    """Whether θ* solves Bellman's equation, which leaps take on trust."""
+    problem: Any = experiment.lin.problem
+    scale = np.abs(problem.theta_star).max() + np.abs(problem.dynamics.cost).max()
+    residual = problem.rule.residual(problem, problem.theta_star)
+    return np.abs(residual).max() <= ROUNDING * (1 + problem.delta) * scale

@@ -1,8 +1,8 @@
 """What the theory claims about √n·error at the last step."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,12 @@ import numpy as np
 from savar.errors import ArgumentError, InfiniteVarianceError, TooLargeError
 from savar.numerics.arrays import Floats, require_memory
 from savar.problem.schedules import Geometric, Schedule
+from savar.studies.forecast.reading import mean_and_error
 from savar.theory.dense import DenseSystem
 from savar.theory.limit import Limit
 from savar.theory.linearization import Linearization
 
 MAX_MATRIX_SIZE = 1500  # larger errors are judged by their size and mean alone
-_FAINT = 0.01  # directions with less than this share of the largest variance count for less
 _NORMAL_95 = 1.959964
 _QUANTILE_DRAWS = 2000
 
@@ -27,7 +27,7 @@ class Prediction:
     n_mse: float
     standard_error: float = 0.0
     mean: Floats | None = None
-    second_moment: Floats | None = None
+    second_moment: Any = None
     method: str = ""
     limit: Limit | None = None
     slope: float = -1.0  # of log MSE against log n
@@ -40,27 +40,17 @@ class Prediction:
             return cls(math.inf, method="the steps have a finite sum", slope=0.0)
         if lin.amse(schedule, error) == math.inf:
             slope = 0.0 - lin.decay_rate(schedule, error)
-            return replace(cls._leading_term(lin, schedule, n, error), slope=slope)
-        limit = lin.limit(schedule, error)
+            mean = None if lin.ties_matter or measure.norm else np.zeros(measure.n_outputs)
+            with suppress(InfiniteVarianceError):
+                n_mse = n * float(lin.mse(schedule, steps=n, error=error))
+                return cls(n_mse, mean=mean, method="leading term of the MSE", slope=slope)
+            return cls(math.inf, method="eigenvalue test", slope=slope)
+        limit, matrix = lin.limit(schedule, error), None
         if measure.norm:
             return cls(limit.amse, limit.standard_error, method=limit.method)
-        try:
+        with suppress(TooLargeError):
             matrix = limit.covariance if measure.n_outputs <= MAX_MATRIX_SIZE else None
-        except TooLargeError:
-            matrix = None
         return cls(limit.amse, limit.standard_error, limit.mean, matrix, limit.method, limit)
-
-    @classmethod
-    def _leading_term(
-        cls, lin: Linearization, schedule: Schedule, n: int, error: Any
-    ) -> "Prediction":
-        try:
-            mse = float(lin.mse(schedule, steps=n, error=error))
-        except InfiniteVarianceError:
-            return cls(math.inf, method="eigenvalue test")
-        measure = lin.measure(error, norms=True)
-        mean = None if lin.ties_matter or measure.norm else np.zeros(measure.n_outputs)
-        return cls(n * mse, mean=mean, method="leading term of the MSE")
 
     def with_covariance(self, covariance: Any, size: int) -> "Prediction":
         """The same mean, with the user's Σ∞."""
@@ -76,32 +66,21 @@ class Prediction:
         size_and_shape = float(np.trace(matrix)), 0.0, self.mean, matrix
         return Prediction(*size_and_shape, method="the given covariance", slope=self.slope)
 
-    @cached_property
-    def whitening(self) -> tuple[Floats, Floats]:
-        """W and t, such that y = error·W has the second moment diag(t).
-
-        t is near 1, but for directions too faint to matter to the MSE.
-        """
-        assert self.second_moment is not None
-        values, vectors = np.linalg.eigh(self.second_moment)
-        values = np.maximum(values, 0)
-        padded = values + _FAINT * values[-1]
-        return vectors / np.sqrt(padded), values / padded
-
-    def relative_spread(self) -> float | None:
-        """The standard deviation of one run's squared error, over its mean, for a Gaussian law."""
+    def relative_spread(self) -> float:
+        """The standard deviation of one run's squared error over its mean, if Gaussian; or 0."""
         if self.second_moment is None:
-            return None
+            return 0.0
         bias = 0.0 if self.mean is None else self.mean @ self.mean / self.n_mse
-        variance = 2 * (np.sum((self.second_moment / self.n_mse) ** 2) - bias**2)
-        return math.sqrt(variance) if variance > 0 else None
+        return math.sqrt(2 * max(np.sum((self.second_moment / self.n_mse) ** 2) - bias**2, 0.0))
 
-    def intervals(self) -> tuple[Floats, Floats] | None:
-        """Where each entry should lie in 95% of the runs."""
+    def coverage(self, errors: Floats) -> tuple[float, float] | None:
+        """The share of noisy entries inside their 95% interval, and its standard error."""
         if self.second_moment is None or self.mean is None:
             return None
+        reach = _NORMAL_95 * np.sqrt(np.maximum(self.second_moment.diagonal() - self.mean**2, 0))
+        low, high = self.mean - reach, self.mean + reach
         if self.limit is not None and self.mean.any():  # ties, so not Gaussian
             low, high = np.quantile(self.limit.sample(_QUANTILE_DRAWS), [0.025, 0.975], axis=0)
-            return low, high
-        reach = _NORMAL_95 * np.sqrt(np.maximum(self.second_moment.diagonal() - self.mean**2, 0))
-        return self.mean - reach, self.mean + reach
+        noisy = high - low > 1e-6 * (high - low).max()
+        inside = (low <= errors) & (errors <= high)
+        return mean_and_error(inside[:, noisy].mean(axis=1)) if noisy.any() else None

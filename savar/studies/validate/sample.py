@@ -1,18 +1,16 @@
 """The errors of many runs, whether savar or the user made them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from savar.errors import ArgumentError
-from savar.numerics.arrays import HUGE, Floats, Ints, listed
-from savar.problem.checkpoints import checkpoints
-from savar.simulation.batch import MAX_STEPS
+from savar.numerics.arrays import HUGE, Floats, Ints
+from savar.problem.measures import Measure
 from savar.simulation.estimates import Estimate, Moments
 from savar.simulation.runs import Runs
-from savar.studies.validate.comparison import squared_norms
 from savar.theory.linearization import Linearization
 
 
@@ -34,43 +32,33 @@ class Sample:
     mse: Estimate  # [k]
     errors: Floats  # [run, entry] √n·error at the last checkpoint; for a norm, its value alone
     diverged: int
+    theta: Floats  # [run, k, i] as far as it was kept
     runs: Runs | None = None  # if they are savar's own
-    earlier_iterates: tuple[int, Floats] | None = None  # of given runs: a step, and θ[run, i] there
 
     @classmethod
-    def of_runs(cls, runs: Runs, lin: Linearization, error: Any) -> "Sample":
-        errors = lin.measure(error, norms=True).terms(runs.theta[:, -1] - lin.theta_star)
-        errors = errors * math.sqrt(runs.steps[-1])
-        return cls(runs.steps, runs.mse(error), errors, int(runs.diverged.sum()), runs)
-
-    @classmethod
-    def of_iterates(cls, iterates: Any, steps: Any, lin: Linearization, error: Any) -> "Sample":
-        """From iterates[run, i] after `steps` steps, or [run, k, i] at a list of steps."""
-        checkpoints = as_checkpoints(steps)
-        theta, measure = _as_array(iterates, len(checkpoints), lin), lin.measure(error, norms=True)
-        diverged, moments = np.zeros(len(theta), dtype=bool), []
-        for k in range(len(checkpoints)):
+    def of_iterates(
+        cls, iterates: Any, steps: Ints, lin: Linearization, measure: Measure
+    ) -> "Sample":
+        """From iterates[run, k, i] at these steps."""
+        theta = _as_array(iterates, len(steps), lin)
+        diverged, squares = np.zeros(len(theta), dtype=bool), np.empty(theta.shape[:2])
+        for k in range(len(steps)):
             diverged |= ~(np.abs(theta[:, k]) < HUGE).all(axis=1)
-            sound = np.where(diverged[:, None], np.nan, theta[:, k] - lin.theta_star)
-            errors = measure.terms(sound)
-            moments.append(Moments.of(squared_norms(errors)))
-        mse = Moments.stacked(moments).estimate("MSE", np.inf)
-        sample = cls(checkpoints, mse, errors * math.sqrt(checkpoints[-1]), int(diverged.sum()))
-        if (earlier := sample.earlier()) is None:
-            return sample
-        return replace(sample, earlier_iterates=(int(checkpoints[earlier]), theta[:, earlier]))
+            errors = measure.terms(
+                np.where(diverged[:, None], np.nan, theta[:, k] - lin.theta_star)
+            )
+            squares[:, k] = squared_norms(errors)
+        mse = Moments.of(squares).estimate("MSE", np.inf)
+        return cls(steps, mse, errors * math.sqrt(steps[-1]), int(diverged.sum()), theta)
 
     @property
     def n(self) -> int:
         return int(self.steps[-1])
 
     @property
-    def n_mse(self) -> float:
-        return self.n * float(self.mse.mean[-1])
-
-    @property
-    def standard_error(self) -> float:
-        return self.n * float(self.mse.standard_error[-1])
+    def n_mse(self) -> tuple[float, float]:
+        """At the last step, with its standard error."""
+        return self.n * float(self.mse.mean[-1]), self.n * float(self.mse.standard_error[-1])
 
     def earlier(self, span: float = 10) -> int | None:
         """The checkpoint nearest to n/span, if any is as early as n/2."""
@@ -81,7 +69,7 @@ class Sample:
     def slope(self, span: float = 10) -> Slope | None:
         """Fitted from about n/span to n."""
         first = self.earlier(span)
-        if first is None or not np.all((self.mse.mean[first:] > 0) & (self.n_mse < math.inf)):
+        if first is None or self.diverged or not np.all(self.mse.mean[first:] > 0):
             return None
         mse, log_n = self.mse.mean[first:], np.log(self.steps[first:])
         weights = (log_n - log_n.mean()) / (len(log_n) * log_n.var())
@@ -91,10 +79,8 @@ class Sample:
         return Slope(float(weights @ np.log(mse)), error, int(self.steps[first]))
 
 
-def as_checkpoints(steps: Any) -> Ints:
-    if steps is None:
-        raise ArgumentError("iterates needs steps=, the number of steps that made them.")
-    return np.array(checkpoints(listed(steps, "steps"), "steps", MAX_STEPS))
+def squared_norms(errors: Floats) -> Floats:
+    return np.einsum("ri,ri->r", errors, errors)
 
 
 def _as_array(iterates: Any, checkpoints: int, lin: Linearization) -> Floats:

@@ -6,21 +6,18 @@ where only the limit is left. A difference that neither explains comes from n.
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from savar.errors import NoTheoryError
 from savar.numerics.display import with_error
-from savar.studies.validate import comparison
-from savar.studies.validate.comparison import Comparison
+from savar.studies.forecast.reading import mean_and_error
+from savar.studies.validate.comparison import TOLERANCE, compare, excess_of, predictions_differ
 from savar.studies.validate.experiment import Experiment
-from savar.studies.validate.late import START, LateRuns, late_runs
+from savar.studies.validate.late import START, is_fixed_point, late_runs
 from savar.studies.validate.prediction import Prediction
 from savar.studies.validate.reference import Reference, reference_for
-from savar.studies.validate.sample import Sample, Slope
+from savar.studies.validate.sample import Sample, Slope, squared_norms
 
 AGREES = "agrees"
 NOT_YET = "not yet asymptotic"
@@ -30,212 +27,168 @@ INCONCLUSIVE = "inconclusive"
 DISAGREES = "disagrees"
 
 FEWEST_RUNS = 30
-_ROUNDING = 1e-7  # relative to θ*; a step of 1/n stalls well above the last digit
+
+Ruling = tuple[str, str]  # a verdict, and the reason for it
 
 
-class Ruling(NamedTuple):
-    verdict: str
-    reason: str
-    late: tuple[float, float] | None = None  # n·MSE of the late runs, and its standard error
-
-
-@dataclass(eq=False)
 class Judge:
     """Holds a sample against a claim, which is `theory` unless the user gave another."""
 
-    experiment: Experiment
-    sample: Sample
-    claim: Prediction
-    theory: Prediction
-
-    @cached_property
-    def comparison(self) -> Comparison | None:
-        if self.sample.diverged or len(self.sample.errors) < 2:
-            return None
-        testable = 0 < self.claim.n_mse < math.inf
-        return comparison.compare(self.sample.errors, self.claim) if testable else None
-
-    @cached_property
-    def reference(self) -> Reference | None:
-        """For given iterates, unless they have diverged or are too few to test."""
-        sample = self.sample
-        too_few = len(sample.errors) < FEWEST_RUNS and self.experiment.lin.system.noise.any()
-        if sample.runs is not None or sample.diverged or too_few:
-            return None
-        return reference_for(self.experiment, sample, self._rounding)
-
-    @cached_property
-    def slope(self) -> Slope | None:
-        """Over the last decade, or over its second half if the runs have only just arrived."""
-        whole, found = self.sample.slope(), self.comparison
-        if whole and found and not found.differs and self._is_passing(whole):
-            return self.sample.slope(span=3.2) or whole
-        return whole
+    def __init__(
+        self, experiment: Experiment, sample: Sample, claim: Prediction, theory: Prediction
+    ) -> None:
+        self.experiment, self.sample, self.claim, self.theory = experiment, sample, claim, theory
+        runs = 0 if sample.diverged else len(sample.errors)
+        testable = runs > 1 and 0 < claim.n_mse < math.inf
+        self.comparison = found = compare(sample.errors, claim) if testable else None
+        enough = runs >= (FEWEST_RUNS if experiment.lin.system.noise.any() else 1)
+        self.reference = reference_for(experiment, sample) if enough and not sample.runs else None
+        self.late: tuple[float, float] | None = None  # n·MSE of the late runs, if any are made
+        self.slope = sample.slope()
+        if found and not found.objection() and self._is_passing():  # They may have just arrived.
+            self.slope = sample.slope(span=3.2) or self.slope
 
     def ruling(self) -> Ruling:
-        if self.sample.diverged:
-            return self._diverged()
-        if (reference := self.reference) is None:
+        sample, reference = self.sample, self.reference
+        if sample.diverged:
+            cause = "The rule is stable in the limit, so use a larger offset or a smaller step."
+            count = f"{sample.diverged:,} of {len(sample.errors):,} runs blew up."
+            return DIVERGED, f"{count} {self._diagnosis() if self.theory.slope > 0 else cause}"
+        if reference is None:
             return self._on_the_prediction()
-        figure = with_error(reference.n_mse, reference.standard_error)
-        beside = f"{reference.name} at the same n, whose n·MSE is {figure}"
+        beside = f"{reference.name} at the same n, whose n·MSE is {with_error(*reference.n_mse)}"
         if reference.differs:
-            gap = comparison.log(self.sample.n_mse) - comparison.log(reference.n_mse)
-            noise = math.hypot(self.sample.standard_error, reference.standard_error)
-            alike = abs(gap) < 0.1 or abs(self.sample.n_mse - reference.n_mse) < 2 * noise
-            how = " The size is alike, but the errors lie or spread elsewhere." * alike
-            return Ruling(DISAGREES, f"The iterates differ from {beside}.{how} {reference.advice}")
-        ruling = self._on_the_prediction()
-        return ruling._replace(reason=f"No test tells them from {beside}. {ruling.reason}")
+            return DISAGREES, f"The iterates differ from {beside}. {_advice(sample, reference)}"
+        verdict, reason = self._on_the_prediction()
+        return verdict, f"No test tells them from {beside}. {reason}"
 
     def _on_the_prediction(self) -> Ruling:
-        sample, found = self.sample, self.comparison
+        found = self.comparison
         if self.claim.n_mse == math.inf:
             return self._infinite()
         if self.claim.n_mse == 0:
             return self._noiseless()
-        if found is None or len(sample.errors) < FEWEST_RUNS:
-            return Ruling(INCONCLUSIVE, f"The tests need at least {FEWEST_RUNS} runs. Use more.")
-        if found.differs:
-            return self._wrong_or_early(_describe(found, sample))
-        if self.slope and self._is_passing(self.slope):
-            return Ruling(NOT_YET, f"They may only be passing the limit. {self._trend(self.slope)}")
+        if found is None or len(self.sample.errors) < FEWEST_RUNS:
+            return INCONCLUSIVE, f"The tests need at least {FEWEST_RUNS} runs. Use more."
+        if symptom := found.objection():
+            return self._wrong_or_early(symptom)
+        if self._is_passing():
+            return NOT_YET, f"They may only be passing the limit. {self._trend(self.slope)}"
         if not found.is_precise:
-            reason = "The runs are too few to rule out an error of a factor 1.5. Use more."
-            return Ruling(INCONCLUSIVE, reason)
-        if found.shape_p is None:
-            return Ruling(AGREES, "The size of the error is as predicted.")
-        return Ruling(AGREES, "The error's size, bias and whole covariance are as predicted.")
-
-    def _wrong_or_early(self, symptom: str) -> Ruling:
-        if self.claim is not self.theory and comparison.claims_differ(self.claim, self.theory):
-            own = with_error(self.theory.n_mse, self.theory.standard_error)
-            return Ruling(
-                DISAGREES,
-                f"{symptom} More steps would not help, since the given prediction is not the "
-                f"limit that savar computes either, whose n·MSE is {own}.",
-            )
-        ruling = self._by_the_reference() or self._by_late_runs() or self._by_the_slope()
-        return ruling._replace(reason=f"{symptom} {ruling.reason}")
-
-    def _by_the_reference(self) -> Ruling | None:
-        """Iterates may miss the limit by chance, and a linear recursion is sure to reach it."""
-        reference, theory = self.reference, self.theory
-        if reference is None:
-            if self.sample.runs is not None:
-                return None
-            reason = "There is no reference at this n to tell a slow start from a wrong update."
-            return Ruling(INCONCLUSIVE, reason)
-        if reference.law and comparison.claims_differ(reference.law, theory):
-            return Ruling(NOT_YET, "The recursion does not reach its limit until later.")
-        own = reference.sample
-        testable = own and not own.diverged and theory.n_mse > 0
-        matches = own and testable and not comparison.compare(own.errors, theory).differs
-        if not (reference.law or matches):
-            return None
-        reason = "That reference does match the limit, so the iterates lie between. Use more runs."
-        return Ruling(INCONCLUSIVE, reason)
-
-    def _by_late_runs(self) -> Ruling | None:
-        if (late := late_runs(self.experiment, self.sample.n)) is None:
-            return None
-        if self._has_drifted(late, slack=0.5):  # It may be the leaps' own error.
-            late = late_runs(self.experiment, self.sample.n, fineness=4) or late
-        differs = self._has_drifted(late, slack=2)
-        figures = comparison.size_of(late.errors)
-        seen = f"Runs that leap on from the predicted law at n = {START:.0e}"
-        size = f"they end at {with_error(*figures)}, on the scale of the prediction"
-        if differs or not self._has_a_fixed_point():
-            fault = "drift from it in size or shape" if differs else "are not centred on θ*"
-            reason = f"{seen} {fault}: {size}. So the theory, or the simulator, is wrong here."
-            return Ruling(DISAGREES, reason, figures)
-        if late.relaxations < 1:  # A wrong law would not have shown.
-            return None
-        outlook = "Use more steps: forecast() says how many."
-        if self.experiment.schedule.exponent == 0:
-            outlook = "It is the limit of small steps, so use a smaller one."
-        return Ruling(NOT_YET, f"{seen} keep it: {size}. {outlook}", figures)
-
-    def _has_drifted(self, late: LateRuns, slack: float) -> bool:
-        if self.theory.n_mse == 0:
-            return bool(np.abs(late.errors).max() > self._rounding)
-        return comparison.compare(late.errors, self.theory, slack).differs
-
-    def _has_a_fixed_point(self) -> bool:
-        """Leaps take θ* on trust."""
-        problem = self.experiment.lin.problem
-        assert problem is not None
-        scale = np.abs(problem.theta_star).max() + np.abs(problem.dynamics.cost).max()
-        residual = problem.rule.residual(problem, problem.theta_star)
-        return bool(np.abs(residual).max() <= _ROUNDING * (1 + problem.delta) * scale)
-
-    def _by_the_slope(self) -> Ruling:
-        """With no way to a large n, runs can show that they have not settled, and no more."""
-        own = self.reference and self.reference.sample
-        slope = (own or self.sample).slope()
-        if slope is None:
-            reason = "Give steps= as one number, to see whether the runs are still settling."
-            return Ruling(INCONCLUSIVE, reason)
-        if slope.is_off(self.theory.slope, chance=2, tolerance=0.02):
-            reason = f"The runs have not settled. {self._trend(slope)} Use more steps."
-            return Ruling(NOT_YET, reason)
-        return Ruling(
-            INCONCLUSIVE,
-            f"{self._trend(slope)} So they may be settling slowly, or the prediction may be wrong, "
-            "and leaps cannot tell which here. Use more steps.",
-        )
-
-    def _is_passing(self, slope: Slope) -> bool:
-        recent = 30 * slope.since >= self.sample.n
-        return recent and slope.is_off(self.theory.slope, chance=3.9, tolerance=0.15)
-
-    def _trend(self, slope: Slope) -> str:
-        figures = (
-            f"{slope.value:.2f} ± {slope.error:.2f}, against the limit's {self.theory.slope:.2f}"
-        )
-        return f"From step {slope.since:,}, log MSE has the slope {figures}.".replace("-", "−")
-
-    def _diagnosis(self) -> str:
-        experiment = self.experiment
-        try:
-            findings = experiment.lin.diagnose(experiment.schedule, experiment.error)
-        except NoTheoryError as stops_short:
-            return str(stops_short)
-        return str(findings[0]) if self.theory.n_mse == math.inf else ""
-
-    def _diverged(self) -> Ruling:
-        cause = "The rule is stable in the limit, so use a larger offset or a smaller step."
-        count = f"{self.sample.diverged:,} of {len(self.sample.errors):,} runs blew up."
-        return Ruling(DIVERGED, f"{count} {self._diagnosis() if self.theory.slope > 0 else cause}")
+            return INCONCLUSIVE, "The runs are too few to rule out a factor of 1.5. Use more."
+        if found.shape is None:
+            return AGREES, "The size of the error is as predicted."
+        return AGREES, "The error's size, bias and whole covariance are as predicted."
 
     def _infinite(self) -> Ruling:
         if self.theory.n_mse < math.inf:
             return self._wrong_or_early("The given linearisation has infinite variance here.")
-        if (slope := self.slope) is None:
-            return Ruling(INFINITE, self._diagnosis())
-        verdict = DIVERGED if self.theory.slope > 0 and slope.value > 0 else INFINITE
-        return Ruling(verdict, f"{self._diagnosis()} {self._trend(slope)}")
-
-    @cached_property
-    def _rounding(self) -> float:
-        """In one entry of √n·error."""
-        sizes = self.experiment.measure.absolute()(np.abs(self.experiment.lin.theta_star))
-        return _ROUNDING * float(sizes.max()) * math.sqrt(self.sample.n)
+        grows = self.theory.slope > 0 and self.slope and self.slope.value > 0
+        reason = f"{self._diagnosis()} {self._trend(self.slope)}".strip()
+        return DIVERGED if grows else INFINITE, reason
 
     def _noiseless(self) -> Ruling:
         sample, earlier = self.sample, self.sample.earlier()
-        if np.abs(sample.errors).max() <= self._rounding:
-            return Ruling(AGREES, "There is no noise, and the runs have reached θ* to 7 digits.")
+        if np.abs(sample.errors).max() <= self.experiment.rounding:
+            return AGREES, "There is no noise, and the runs have reached θ* to 7 digits."
         scaled = sample.steps * sample.mse.mean
         falls = earlier is not None and scaled[-1] < min(scaled[earlier] / 2, scaled.max() / 100)
         if falls and self.theory.n_mse == 0:
-            return Ruling(AGREES, "There is no noise, and n·MSE is falling to 0 as predicted.")
+            return AGREES, "There is no noise, and n·MSE is falling to 0 as predicted."
         return self._wrong_or_early("No noise is predicted, but the error is not yet negligible.")
 
+    def _wrong_or_early(self, symptom: str) -> Ruling:
+        if self.claim is not self.theory and predictions_differ(self.claim, self.theory):
+            own = with_error(self.theory.n_mse, self.theory.standard_error)
+            return DISAGREES, (
+                f"{symptom} More steps would not help, since the given prediction is not the "
+                f"limit that savar computes either, whose n·MSE is {own}."
+            )
+        verdict, reason = self._by_the_reference() or self._by_late_runs() or self._by_the_slope()
+        return verdict, f"{symptom} {reason}"
 
-def _describe(found: Comparison, sample: Sample) -> str:
-    if found.mean_differs:
-        return f"A bias that the limit does not have makes up {found.excess_bias:.0%} of the MSE."
-    if found.size_differs:
-        return f"The gap to the limit is too wide to be the chance of {len(sample.errors):,} runs."
-    return "The covariance does not have the limit's shape."
+    def _by_the_reference(self) -> Ruling | None:
+        """Iterates may miss the limit by chance, and a linear recursion is sure to reach it."""
+        if self.sample.runs:
+            return None
+        if self.reference is None:
+            return INCONCLUSIVE, (
+                "There is no reference at this n to tell a slow start from a wrong update. "
+                "Without an MDP, give longer runs, and their iterates at n/10 too."
+            )
+        law, own = self.reference.law, self.reference.sample
+        if law and predictions_differ(law, self.theory):
+            return NOT_YET, "The recursion does not reach its limit until later."
+        if law or (own and not own.diverged and not self._misses_the_limit(own.errors)):
+            return INCONCLUSIVE, "That reference does match the limit. Use more runs."
+        return None
+
+    def _by_late_runs(self) -> Ruling | None:
+        if (late := late_runs(self.experiment)) is None:
+            return None
+        self.late = mean_and_error(squared_norms(late.errors))
+        drifts = self._misses_the_limit(late.errors, slack=2)
+        seen = f"Runs that leap on from the predicted law at n = {START:.0e}"
+        size = f"they end at {with_error(*self.late)}, on the scale of the prediction"
+        if drifts or not is_fixed_point(self.experiment):
+            fault = "drift from it in size or shape" if drifts else "are not centred on θ*"
+            blame = "So the theory, or the simulator, is wrong here."
+            return DISAGREES, f"{seen} {fault}: {size}. {blame}"
+        if late.relaxations < 1:  # A wrong law would not have shown.
+            self.late = None
+            return None
+        outlook = "Use more steps: forecast() says how many."
+        if self.experiment.schedule.exponent == 0:
+            outlook = "It is the limit of small steps, so use a smaller one."
+        return NOT_YET, f"{seen} keep it: {size}. {outlook}"
+
+    def _by_the_slope(self) -> Ruling:
+        """With no way to a large n, runs can show that they have not settled, and no more."""
+        slope = ((self.reference and self.reference.sample) or self.sample).slope()
+        if slope is None:
+            return INCONCLUSIVE, "Give steps= as one number, to see whether the runs have settled."
+        if slope.is_off(self.theory.slope, chance=2, tolerance=0.02):
+            return NOT_YET, f"The runs have not settled. {self._trend(slope)} Use more steps."
+        return INCONCLUSIVE, (
+            f"{self._trend(slope)} So they may be settling slowly, or the prediction may be wrong, "
+            "and leaps cannot tell which here. Use more steps."
+        )
+
+    def _misses_the_limit(self, errors: np.ndarray, slack: float = 1.0) -> bool:
+        if self.theory.n_mse == 0:
+            return np.abs(errors).max() > self.experiment.rounding
+        return bool(compare(errors, self.theory).objection(slack))
+
+    def _is_passing(self) -> bool:
+        if not self.slope or 30 * self.slope.since < self.sample.n:
+            return False
+        return self.slope.is_off(self.theory.slope, chance=3.9, tolerance=0.15)
+
+    def _trend(self, slope: Slope | None) -> str:
+        if slope is None:
+            return ""
+        found = (
+            f"{slope.value:.2f} ± {slope.error:.2f}, against the limit's {self.theory.slope:.2f}"
+        )
+        return f"From step {slope.since:,}, log MSE has the slope {found}.".replace("-", "−")
+
+    def _diagnosis(self) -> str:
+        try:
+            findings = self.experiment.lin.diagnose(self.experiment.schedule, self.experiment.error)
+        except NoTheoryError as stops_short:
+            return str(stops_short)
+        return str(findings[0]) if self.theory.n_mse == math.inf else ""
+
+
+def _advice(sample: Sample, reference: Reference) -> str:
+    """For iterates that differ from their reference."""
+    (own, own_error), (right, error) = sample.n_mse, reference.n_mse
+    advice = "Check the update, and that this schedule, offset and theta0 are those that made them."
+    if excess_of(own, right) < TOLERANCE or abs(own - right) < 2 * math.hypot(own_error, error):
+        advice = f"The size is alike, but the errors lie or spread elsewhere. {advice}"
+    if reference.law:
+        advice += (
+            " If the update is not linear, or its noise depends on θ, leave theta0 out and give "
+            "iterates at n/10 too: the recursion then starts from those."
+        )
+    return advice
