@@ -28,7 +28,7 @@ _KEYWORDS = {
     for name, option in (o.MODEL | o.ERROR | o.OBJECTIVE | o.BUDGET | o.FORECAST).items()
     if name != "gamma"
 } | {"clock": "CLOCK", "delta": "δ", "time_limit": "STEPS", "floor": "SHARE", "untried": "KIND"}
-_ASSIGNMENT = re.compile(rf'\b({"|".join(_KEYWORDS)})=(?:"([^"]+)"|(\d+(?:\.\d+)?))?')
+_ASSIGNMENT = re.compile(rf'\b({"|".join(_KEYWORDS)})=(?:"([\w-]+)"|(\d+(?:\.\d+)?))?')
 _PHRASES = {
     "IID(": "--sampling iid",
     "Use g/n(x, u)": "--clock visits",
