@@ -19,6 +19,7 @@ LEVELS = {
     "errors": 0,
     "numerics": 1,
     "models": 2,
+    "examples": 3,
     "problem": 3,
     "theory": 4,
     "simulation": 4,
@@ -27,7 +28,6 @@ LEVELS = {
     "studies": 6,
     "presentation": 7,
     "__main__": 8,
-    "examples": 8,
     "plots": 8,
 }
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from savar import algorithms as rules
+from savar import algorithms as rules, examples
 from savar.errors import ArgumentError, NoTheoryError
-from savar.models import examples
 from savar.models.mdp import MDP
 from savar.presentation.cli import options, own_rules
 from savar.presentation.cli.inputs import did_you_mean, example_name, read_array, read_model

@@ -10,7 +10,7 @@ import typer
 
 import savar
 from savar.errors import SavarError
-from savar.models.examples import CATALOG
+from savar.examples import CATALOG
 from savar.presentation.cli import inputs
 from savar.presentation.cli.analyze import analyze, audit, recommend, validate
 from savar.presentation.cli.compare import compare

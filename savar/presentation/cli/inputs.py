@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from savar.errors import ArgumentError
-from savar.models.examples import CATALOG
+from savar.examples import CATALOG
 from savar.models.files import load
 from savar.models.formats import TEXT_SUFFIXES
 from savar.models.mdp import MDP

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from savar import examples
 from savar.algorithms import SARSA, DoubleQLearning, QLearning
-from savar.models import examples
 from savar.models.mdp import MDP
 from savar.numerics.arrays import Bools
 from savar.presentation.figures.canvas import Effort, panels

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from savar.algorithms import QLearning, RelativeQLearning
-from savar.models.examples import gridworld, six_state
+from savar.examples import gridworld, six_state
 from savar.models.mdp import MDP
 from savar.presentation import plots
 from savar.presentation.figures.canvas import Effort, panels, slope_guide, with_one_legend

@@ -16,7 +16,7 @@ from savar.algorithms import (
     VarianceReduced,
     Zap,
 )
-from savar.models.examples import six_state
+from savar.examples import six_state
 from savar.presentation.figures.canvas import Effort, panels, slope_guide, with_one_legend
 from savar.presentation.plots.style import BLACK, BLUE, GREEN, ORANGE, PURPLE, RED, SKY, finish
 from savar.problem.algorithms import Algorithm, Rule

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from savar.algorithms import QLearning, RelativeQLearning
-from savar.models.examples import six_state
+from savar.examples import six_state
 from savar.models.mdp import MDP
 from savar.presentation import plots
 from savar.presentation.figures.canvas import Effort, panels, slope_guide, with_one_legend
