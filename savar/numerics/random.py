@@ -16,12 +16,11 @@ from numba.extending import intrinsic
 from savar.errors import ArgumentError
 from savar.numerics.arrays import Floats, Ints
 from savar.numerics.jit import index, inlined, kernel, part
-from savar.numerics.vectors import Vector, as_float, load, store
+from savar.numerics.vectors import WIDTH, Vector, as_float, load, store
 
 Word = Any  # an unsigned 64-bit integer
 Seed = int | np.random.SeedSequence
 
-LANES = 16  # streams that advance together, in vector registers
 _ALL_WORDS = math.nextafter(2.0**64, 0.0)  # the largest float that a word can hold
 _TAIL = 3.6541528853610088  # where it must begin for the 256 layers of `normal` to reach the top
 _ROW = np.dtype([("first", np.uint32), ("size", np.uint32)], align=True)
@@ -47,13 +46,13 @@ def child_seed(seed: Seed, key: int) -> np.random.SeedSequence:
 
 
 def streams(seed: Seed, first: int, count: int) -> np.ndarray:
-    """[group, 4 × LANES] the states of the streams `first`, `first` + 1, …, in whole groups.
+    """[group, 4 × WIDTH] the states of the streams `first`, `first` + 1, …, in whole groups.
 
     Stream i starts from block i of the counter-based Philox generator, so it depends only on the
     seed and on i.
     """
-    groups = -(-count // LANES)
-    states = np.random.Philox(seed, counter=first).random_raw((groups, LANES, 4))
+    groups = -(-count // WIDTH)
+    states = np.random.Philox(seed, counter=first).random_raw((groups, WIDTH, 4))
     return states.transpose(0, 2, 1).reshape(groups, -1)
 
 
@@ -65,7 +64,7 @@ def _rotate(word: Word, bits: int) -> Word:
 @inlined
 def coming_word(group: np.ndarray, lane: int, like: Vector) -> Word:
     """What `next_word` will give."""
-    a, d = load(group, lane, like), load(group, 3 * LANES + lane, like)
+    a, d = load(group, lane, like), load(group, 3 * WIDTH + lane, like)
     return _rotate(a + d, 23) + a
 
 
@@ -73,12 +72,12 @@ def coming_word(group: np.ndarray, lane: int, like: Vector) -> Word:
 def next_word(group: np.ndarray, lane: int, like: Vector) -> Word:
     """Advance one stream of a group or, if `like` is a vector, those from `lane` on."""
     word = coming_word(group, lane, like)
-    a, b = load(group, lane, like), load(group, LANES + lane, like)
-    c, d = load(group, 2 * LANES + lane, like) ^ a, load(group, 3 * LANES + lane, like) ^ b
+    a, b = load(group, lane, like), load(group, WIDTH + lane, like)
+    c, d = load(group, 2 * WIDTH + lane, like) ^ a, load(group, 3 * WIDTH + lane, like) ^ b
     store(group, lane, a ^ d)
-    store(group, LANES + lane, b ^ c)
-    store(group, 2 * LANES + lane, c ^ (b << np.uint64(17)))
-    store(group, 3 * LANES + lane, _rotate(d, 45))
+    store(group, WIDTH + lane, b ^ c)
+    store(group, 2 * WIDTH + lane, c ^ (b << np.uint64(17)))
+    store(group, 3 * WIDTH + lane, _rotate(d, 45))
     return word
 
 

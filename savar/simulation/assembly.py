@@ -203,7 +203,7 @@ class Assembly:
             if tables > 1
             else table,
             looks_ahead=problem.rule.looks_ahead,
-            chosen=sampling.choices(),
+            chosen=per_run(0, np.uint64),
         )
 
     def _walker(self, outcomes: sampling.Outcomes) -> sampling.Walker:

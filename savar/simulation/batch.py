@@ -11,7 +11,8 @@ import numpy as np
 from savar.errors import TooLargeError
 from savar.numerics.arrays import Floats, Ints
 from savar.numerics.jit import specialize
-from savar.numerics.random import LANES, Seed, streams
+from savar.numerics.random import Seed, streams
+from savar.numerics.vectors import WIDTH
 from savar.problem.problem import Problem
 from savar.problem.schedules import Schedule
 from savar.simulation.assembly import assemble, spans_of
@@ -98,7 +99,7 @@ class Batch:
         self.plan = plan
         self.machine = replicate(plan.machine, len(runs))
         self.streams = aligned(streams(plan.seed, runs.start, len(runs)))
-        self.room = aligned(np.zeros(len(Words._fields) * LANES, dtype=np.uint64))
+        self.room = aligned(np.zeros(len(Words._fields) * WIDTH, dtype=np.uint64))
         self.places = np.r_[tuple(spans_of(plan.problem))]  # of θ, in the kernel's own θ
         self.slice, self.checkpoint = 16, 0
         self.marks = deque(plan.marks)

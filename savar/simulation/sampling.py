@@ -12,10 +12,10 @@ import numpy as np
 
 from savar.models.dynamics import Dynamics
 from savar.numerics.arrays import Floats, Ints
-from savar.numerics.jit import Known, index, inlined, part
-from savar.numerics.random import LANES, AliasTable, Word, alias_table, normal, split, stir
+from savar.numerics.jit import Known, index, part
+from savar.numerics.random import AliasTable, Word, alias_table, normal, split, stir
 from savar.numerics.vectors import Vector, store, width, with_item
-from savar.simulation.state import per_batch, per_run
+from savar.simulation.state import per_run
 
 # A step's own word draws its outcome and, once stirred, an action. These splits draw the rest.
 NOISE, START, FIRST_ACTION = range(1, 4)
@@ -42,11 +42,6 @@ class Move(NamedTuple):
     terminated: bool
     restarts: bool  # terminated, or cut off by the time limit
     word: Word
-
-
-@inlined
-def lane_of(run: int) -> int:
-    return index(run) % LANES
 
 
 @part
@@ -120,7 +115,7 @@ class Chain(NamedTuple):
         self.walker.age[run] = 1
         self.opening.sample(index(self.walker.terminal), word, self.walker.drawn, run)
 
-    def prepare(self, run: int, words: Words) -> None:
+    def prepare(self, run: int, word: Word) -> None:
         pass
 
     def transition(self, rule: Any, learner: Any, run: int, n: int, words: Words) -> Move:
@@ -161,7 +156,7 @@ class Explorer(NamedTuple):
     policy: Any
     values: Any  # what the policy acts on: the learner's table, or a Mean
     looks_ahead: bool
-    chosen: np.ndarray  # [lane] the policy's choice
+    chosen: np.ndarray  # [run] the policy's choice
 
     def begin(self, run: int, word: Word) -> None:
         self.go_on(run, True, 0, 0, word)
@@ -169,11 +164,11 @@ class Explorer(NamedTuple):
     def decide(self, run: int, word: Word) -> None:
         states = self.walker.next_states(run, word)
         choice = self.policy.choose(self.values, run, states, stir(word))
-        store(self.chosen, lane_of(run), choice)
+        store(self.chosen, run, choice)
 
     def next_pair(self, run: int) -> int:
         state = index(self.walker.drawn[run].next_state)
-        return self.policy.pair_of(state, index(self.chosen[lane_of(run)]))
+        return self.policy.pair_of(state, index(self.chosen[run]))
 
     def first_state(self, word: Word) -> int:
         if self.only_start:
@@ -193,9 +188,9 @@ class Explorer(NamedTuple):
         elif self.walker.has_episodes or restarts:
             self.walker.place(run, restarts, self.first_state(word) if restarts else state)
 
-    def prepare(self, run: int, words: Words) -> None:
+    def prepare(self, run: int, word: Word) -> None:
         if not self.looks_ahead:
-            self.walker.walk(run, self.next_pair(run), words.own)
+            self.walker.walk(run, self.next_pair(run), word)
 
     def transition(self, rule: Any, learner: Any, run: int, n: int, words: Words) -> Move:
         pair = self.next_pair(run) if self.looks_ahead else 0
@@ -220,7 +215,7 @@ class Sweep(NamedTuple):
     def begin(self, run: int, word: Word) -> None:
         pass
 
-    def prepare(self, run: int, words: Words) -> None:
+    def prepare(self, run: int, word: Word) -> None:
         pass
 
     def transition(self, rule: Any, learner: Any, run: int, n: int, words: Words) -> None:
@@ -233,11 +228,6 @@ class Sweep(NamedTuple):
             last = pair == pairs - 1
             rule.learn(learner, run, n, Move(pair, cost, state, state, last, last, own_word))
         learner.end(run, n, False)
-
-
-def choices() -> np.ndarray:
-    """Room for an action in each lane."""
-    return per_batch(np.zeros(LANES, np.uint64))
 
 
 def nothing_drawn(dynamics: Dynamics) -> np.ndarray:

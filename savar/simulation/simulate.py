@@ -20,7 +20,8 @@ from savar.numerics.arrays import (
     whole_number,
 )
 from savar.numerics.progress import progress_bar
-from savar.numerics.random import LANES, as_seed
+from savar.numerics.random import as_seed
+from savar.numerics.vectors import WIDTH
 from savar.problem.algorithms import Algorithm
 from savar.problem.checkpoints import checkpoints_of
 from savar.problem.problem import Problem
@@ -218,7 +219,7 @@ def _jobs(
         updates *= problem.dynamics.n_states
     updates *= math.ceil(problem.algorithm.work(problem))
     size = max(math.ceil(runs / MAX_BATCHES), MIN_BATCH_UPDATES // updates)
-    group = min(LANES, math.ceil(runs / 2))
+    group = min(WIDTH, math.ceil(runs / 2))
     room = MAX_BATCH_BYTES // (state + 32 * problem.table_size)
     size = max(1, min(group * math.ceil(size / group), room, MAX_BATCH_RUNS))
     batches = (range(first, min(first + size, runs)) for first in range(0, runs, size))

@@ -8,7 +8,6 @@ from scipy import stats
 
 from savar.errors import ArgumentError
 from savar.numerics.random import (
-    LANES,
     alias_table,
     as_seed,
     below,
@@ -45,8 +44,8 @@ def test_stream_is_xoshiro256_plus_plus():
     def rotated(word, bits):
         return (word << bits | word >> 64 - bits) & MASK
 
-    group = streams(5, 0, LANES)[0]
-    s, expected = [int(word) for word in group[3::LANES]], []
+    group = streams(5, 0, WIDTH)[0]
+    s, expected = [int(word) for word in group[3::WIDTH]], []
     for _ in range(50):
         expected.append((rotated((s[0] + s[3]) & MASK, 23) + s[0]) & MASK)
         shifted = s[1] << 17 & MASK
@@ -61,11 +60,11 @@ def test_a_vector_of_streams_gives_the_words_of_each():
     def in_vectors(group, count):
         words = np.empty(count * WIDTH, np.uint64)
         for k in range(count):
-            store(words, k * WIDTH, next_word(group, WIDTH, spread(0.0)))
+            store(words, k * WIDTH, next_word(group, 0, spread(0.0)))
         return words.reshape(count, WIDTH)
 
-    alone = [words_of(streams(5, 0, LANES)[0], WIDTH + lane, 9) for lane in range(WIDTH)]
-    assert np.array_equal(in_vectors(streams(5, 0, LANES)[0], 9).T, alone)
+    alone = [words_of(streams(5, 0, WIDTH)[0], lane, 9) for lane in range(WIDTH)]
+    assert np.array_equal(in_vectors(streams(5, 0, WIDTH)[0], 9).T, alone)
 
 
 def test_a_word_and_its_stirrings_are_independent():
@@ -90,9 +89,9 @@ def test_normal_is_gaussian():
 
 
 def test_a_stream_depends_only_on_the_seed_and_its_index():
-    together, alone = streams(7, 0, 2 * LANES), streams(7, LANES + 5, 1)
-    assert np.array_equal(together[1, 5::LANES], alone[0, ::LANES])
-    assert len(np.unique([together, streams(8, 0, 2 * LANES)])) == 2 * together.size
+    together, alone = streams(7, 0, 2 * WIDTH), streams(7, WIDTH + 5, 1)
+    assert np.array_equal(together[1, 5::WIDTH], alone[0, ::WIDTH])
+    assert len(np.unique([together, streams(8, 0, 2 * WIDTH)])) == 2 * together.size
 
 
 @pytest.mark.parametrize("rng", [-1, 0.5, "seed", True])

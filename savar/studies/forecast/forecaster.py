@@ -11,7 +11,8 @@ import numpy as np
 
 from savar.errors import SavarError, TooLargeError
 from savar.numerics.arrays import number_in, whole_number
-from savar.numerics.random import LANES, Seed, as_seed, child_seed
+from savar.numerics.random import Seed, as_seed, child_seed
+from savar.numerics.vectors import WIDTH
 from savar.problem.problem import Problem
 from savar.problem.schedules import Geometric, Schedule
 from savar.simulation.dispatch import Workers
@@ -213,15 +214,15 @@ class Forecaster:
         wanted = precision.runs_for(sample, at)
         if sample.runs < precision.least_runs:  # So few runs can badly misjudge the need.
             wanted = precision.least_runs
-        return LANES * min(math.ceil(min(wanted, most) / LANES), int(most / LANES))
+        return WIDTH * min(math.ceil(min(wanted, most) / WIDTH), int(most / WIDTH))
 
     def run(self, routes: list[Route], runs: range, checked: bool = True) -> list[Sample]:
         """These runs along each route. The split ignores the workers, so the bits do too."""
         jobs, owners, measures = [], [], [self.measure, *self._also]
         for index, route in enumerate(routes):
-            size = LANES * int(np.clip(JOB_WORK / route.work / LANES, 1, 32))
+            size = WIDTH * int(np.clip(JOB_WORK / route.work / WIDTH, 1, 64))
             half = len(runs) * len(routes) // 2
-            size = min(size, half // LANES * LANES or max(half, 4))
+            size = min(size, half // WIDTH * WIDTH or max(half, 4))
             firsts = range(runs.start, max(runs.stop - 1, runs.start + 1), size)
             for first, end in zip(firsts, [*firsts[1:], runs.stop], strict=True):
                 batch = range(first, end)

@@ -9,7 +9,7 @@ import numpy as np
 
 from savar.errors import SavarError
 from savar.numerics.arrays import Floats
-from savar.numerics.random import LANES, Seed
+from savar.numerics.random import Seed
 from savar.problem.checkpoints import log_spaced
 from savar.problem.problem import Problem
 from savar.problem.schedules import Schedule
@@ -89,7 +89,7 @@ class Planner:
         if not self._in_episodes:
             reach = _two_digits(max(steps, 100))
             return end if end <= 2 * reach else reach, 1.0
-        batch = plan.start(range(LANES // 4), self._starts[:1])
+        batch = plan.start(range(4), self._starts[:1])
         for episodes in log_spaced(1, end):  # Only running them tells how long they are.
             batch.advance_to(episodes, ignore)
             length = float(batch.steps.mean()) / episodes
