@@ -150,7 +150,7 @@ class Level(NamedTuple):
 
 @inlined
 def shift(table: Any, level: Any, run: int, coordinate: int, change: float) -> None:
-    """The one way in which θ changes."""
+    """Change one coordinate of θ, and the level with it."""
     table.theta.add(run, coordinate, change)
     level.follow(run, coordinate, change)
 

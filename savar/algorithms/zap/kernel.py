@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from savar.algorithms.zap.inverse import Inverse, inverse_per_run
-from savar.numerics.arrays import Floats, Ints
+from savar.numerics.arrays import Floats
 from savar.numerics.elimination import reproducible_inverse
 from savar.numerics.jit import part
 from savar.simulation.assembly import Assembly
-from savar.simulation.learner import reset_slope, shift
+from savar.simulation.gains import otherwise_plain
+from savar.simulation.learner import reset_slope
 from savar.simulation.state import per_run
 
 WARM_UP_VISITS = 100  # for each coordinate, before Â begins to forget
@@ -21,6 +22,7 @@ LEAST_RIDGE = 1e-12
 
 
 @part
+@otherwise_plain
 class Newton(NamedTuple):
     """Â += β·(z·slopeᵀ − Â), then θ −= step·Â⁻¹z. Only Â⁻¹ is kept (Sherman and Morrison).
 
@@ -54,15 +56,10 @@ class Newton(NamedTuple):
             beta, pivot = 0.0, kept
         step = self.pushed_step[run] / pivot
         for i in range(len(slope)):
-            shift(table, level, run, i, -step * column[i])
+            table.theta.add(run, i, -step * column[i])
+        level.refresh(table.theta, run)  # quicker than following every coordinate
         inverse.subtract_outer(run, slope, beta / pivot, kept)
         reset_slope(self.slope, run, inverse.level_slope)
-
-    def finish(self, table: Any, level: Any, run: int, n: int) -> None:
-        pass
-
-    def estimate(self, theta: Floats, n: Ints) -> Floats:
-        return theta
 
 
 def inverse_of_prior(parts: Assembly) -> tuple[Floats, Floats]:
