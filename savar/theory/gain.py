@@ -10,7 +10,7 @@ from savar.numerics.display import Summary
 from savar.problem.measures import Measure
 from savar.theory.findings import noiseless, unstable
 from savar.theory.law import Law
-from savar.theory.norms import method_of, optimal_gain_of
+from savar.theory.norms import amse_of, best_gain_of, method_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,17 +22,18 @@ class OptimalGain(Summary):
     """
 
     gain: float
-    amse: float
-    standard_error: float
     attained: bool
     min_gain: float
-    method: str
     findings: tuple[Finding, ...]
     linearization: Any  # the Linearization that it belongs to
     error: Any
+    _law: Law
+    _measure: Measure
 
     @classmethod
-    def of(cls, lin: Any, error: Any, law: Law, measure: Measure) -> "OptimalGain":
+    def of(cls, lin: Any, error: Any) -> "OptimalGain":
+        """The search alone: the AMSE at its end is computed on first use."""
+        law, measure = lin._law(error)
         if not measure.reads.any():
             raise ArgumentError(
                 f"The {measure.name} error is zero whatever θ is, as the gaps are where no state "
@@ -45,14 +46,30 @@ class OptimalGain(Summary):
             raise InfiniteVarianceError(why.message, why.remedy, rate=rate, min_gain=min_gain)
         if law.system.noise.any():
             has_shape = not (problem and problem.algorithm.attains_optimum)
-            gain, amse, standard_error, on_boundary = optimal_gain_of(law, measure, has_shape)
+            gain, on_boundary = best_gain_of(law, measure, has_shape)
             if gain <= min_gain:  # which is then only a bound
                 min_gain = law.safe_gain_below(gain, measure)
             found = (law.why_no_optimum(min_gain, gain),) if on_boundary else ()
         else:
-            gain, amse, standard_error, found = 1 / rate or 1.0, 0.0, 0.0, (noiseless(rate),)
-        method = method_of(law, measure)
-        return cls(gain, amse, standard_error, not found, min_gain, method, found, lin, error)
+            gain, found = 1 / rate or 1.0, (noiseless(rate),)
+        return cls(gain, not found, min_gain, found, lin, error, law, measure)
+
+    @cached_property
+    def _amse(self) -> tuple[float, float]:
+        is_noisy = self._law.system.noise.any()
+        return amse_of(self._law, self.gain, self._measure) if is_noisy else (0.0, 0.0)
+
+    @property
+    def amse(self) -> float:
+        return self._amse[0]
+
+    @property
+    def standard_error(self) -> float:
+        return self._amse[1]
+
+    @property
+    def method(self) -> str:
+        return method_of(self._law, self._measure)
 
     @property
     def min_gain_is_bound(self) -> bool:

@@ -22,11 +22,11 @@ def minimize_gain(
     min_gain: float,
     start: float | None = None,
     tolerance: float = 1e-6,
-) -> tuple[float, float, bool]:
+) -> tuple[float, bool]:
     """Minimise a unimodal AMSE over g > min_gain, to this relative tolerance in g.
 
-    Returns the gain, its AMSE, and whether the infimum lies at the threshold. In that case the
-    gain is 2·min_gain. The AMSE may be infinite below the optimum.
+    Returns the gain, and whether the infimum lies at the threshold. In that case the gain is
+    2·min_gain. The AMSE may be infinite below the optimum.
 
     Brent's method runs on log AMSE against log(g − min_gain), where one mode's g²/(g − min_gain)
     is symmetric and nearly a parabola.
@@ -61,12 +61,12 @@ def minimize_gain(
         # With γ near 1, rounding blurs the threshold by more than the floor allows.
         blurred = best < floor + 4 and log_amse(low) == math.inf
         if blurred or not log_amse(low) > log_amse(best):
-            return 2 * min_gain, amse_of_gain(2 * min_gain), True
+            return 2 * min_gain, True
         found = optimize.minimize_scalar(log_amse, (low, best, high), tol=tolerance / _ORIGIN)
     for u, error in failures.items():
         if abs(u - found.x) < 0.01:
             raise error
-    return gain_at(found.x), math.exp(found.fun), False
+    return gain_at(found.x), False
 
 
 def minimize_sampled(
@@ -75,8 +75,8 @@ def minimize_sampled(
     start: float,
     nearest: float = NEAREST,
     spacing: float = 1.0,
-) -> float | None:
-    """The minimiser of a unimodal AMSE, or None if it is within `nearest`·threshold of that.
+) -> tuple[float, bool]:
+    """The same for a sampled AMSE, whose optimum is on the threshold if within `nearest` of it.
 
     A pattern search brackets it among points `spacing` octaves of g − threshold apart, and a cubic
     through four values of log AMSE places it. Points so far apart keep sampling error out of the
@@ -100,13 +100,13 @@ def minimize_sampled(
             stride *= 2 if moves >= 3 else 1
             continue
         if width <= spacing and best - width < floor:
-            return None
+            return 2 * threshold, True
         rise = max(height(best - width), height(best + width)) - height(best)
         if width <= spacing and rise <= _STEEPEST_RISE:
             octaves = [best + width * k for k in (-1, 0, 1, 2)]
             cubic = np.polynomial.Polynomial.fit(octaves, [*map(height, octaves)], 3)
             between = best + width * np.linspace(-1, 1, 401)
-            return gain_at(float(between[np.argmin(cubic(between))]))
+            return gain_at(float(between[np.argmin(cubic(between))])), False
         stride, moves = stride / 2, 0
     raise PrecisionError(
         f"The AMSE still falls as the gain drops to {gain_at(best):.6g}, near gains that cannot be "

@@ -18,7 +18,7 @@ from savar.numerics.threads import dense_work
 from savar.problem.measures import Measure
 from savar.theory.covariance import BlockCovariance, Frame
 from savar.theory.gain_search import minimize_gain
-from savar.theory.law import Law, Optimum, System
+from savar.theory.law import Law, System
 from savar.theory.reduction import Reduction, reduce
 from savar.theory.tabular import TabularSystem
 
@@ -139,38 +139,34 @@ class GaussianLaw(Law):
         np.fill_diagonal(covariance, covariance.diagonal().clip(0))
         return covariance
 
-    def optimal_gain(self, measure: Measure) -> Optimum:
+    def best_gain(self, measure: Measure) -> tuple[float, bool]:
         """A search on fast solutions is accepted if a checked one confirms its end."""
-        threshold = self.threshold(measure)
         size = min(law._reduction.excited.drift.size for law, _ in self.independent_parts(measure))
         with dense_work(size), np.errstate(all="ignore"):
             for by_schur in (True, False) if size else ():
                 with suppress(PrecisionError):
-                    if found := self._confirmed_search(by_schur, threshold, measure):
+                    if found := self._confirmed_search(by_schur, measure):
                         return found
-            gain, amse, on_boundary = minimize_gain(lambda g: self.amse(g, measure)[0], threshold)
-        return gain, amse, 0.0, on_boundary
+            return minimize_gain(lambda gain: self.amse(gain, measure)[0], self.threshold(measure))
 
-    def _confirmed_search(
-        self, by_schur: bool, threshold: float, measure: Measure
-    ) -> Optimum | None:
-        parts = self.independent_parts(measure)
+    def _confirmed_search(self, by_schur: bool, measure: Measure) -> tuple[float, bool] | None:
+        parts, threshold = self.independent_parts(measure), self.threshold(measure)
         solve = GaussianLaw._schur_solution if by_schur else GaussianLaw._unrefined_solution
 
         def unchecked(gain: float) -> float:
             trace = sum(solve(law, 0.5 / gain).trace(seen) for law, seen in parts)
             return gain * trace if trace > 0 else math.inf
 
-        gain, amse, on_boundary = minimize_gain(unchecked, threshold)
+        gain, on_boundary = minimize_gain(unchecked, threshold)
         if by_schur and all(law._by_schur(0.5 / gain, _of_trace(seen)) for law, seen in parts):
-            return gain, amse, 0.0, on_boundary
+            return gain, on_boundary
         if on_boundary or gain < 1.01 * threshold:
             return None  # there, rounding noise can fake a minimum
         confirmed = all(
             math.isclose(unchecked(each), self.amse(each, measure)[0], rel_tol=1e-11)
             for each in (1.001 * gain, gain)
         )
-        return (gain, amse, 0.0, False) if confirmed else None
+        return (gain, False) if confirmed else None
 
     def _unrefined_solution(self, shift: float) -> BlockCovariance:
         return BlockCovariance.by_plain_doubling(self._reduction.excited, shift)

@@ -13,8 +13,6 @@ from savar.theory.dense import DenseSystem, covariance_root
 from savar.theory.tabular import TabularSystem
 
 System = TabularSystem | DenseSystem
-# The best gain, its AMSE and standard error, and whether the infimum is not attained.
-Optimum = tuple[float, float, float, bool]
 
 
 class Law(ABC):
@@ -44,8 +42,8 @@ class Law(ABC):
         """The second moment, mean included."""
 
     @abstractmethod
-    def optimal_gain(self, measure: Measure) -> Optimum:
-        """Where the infimum is at the threshold, the gain is twice that. Needs r > 0."""
+    def best_gain(self, measure: Measure) -> tuple[float, bool]:
+        """For r > 0: the gain, and whether it is a stand-in for an infimum that is not attained."""
 
     def optimal_amse(self, measure: Measure) -> tuple[float, float]:
         """tr Σ*, and its standard error. Only the Gaussian laws of a plain rule have one."""
@@ -85,7 +83,7 @@ class Law(ABC):
         )
 
     def why_no_optimum(self, min_gain: float, gain: float) -> Finding:
-        """Why `optimal_gain` gave a gain that is no minimiser."""
+        """Why `best_gain` gave a gain that is no minimiser."""
         return Finding(
             "optimum on the boundary",
             f"No gain is optimal: the AMSE falls all the way to the threshold {min_gain:.6g}, "

@@ -381,11 +381,11 @@ class Linearization(Summary):
 
     def optimal_gain(self, error: Any = "full") -> OptimalGain:
         """The g that minimises the AMSE of the step g/n. The AMSE is convex in g above g_min."""
-        if not isinstance(error, str):
-            return OptimalGain.of(self, error, *self._law(error))
-        if error not in self._optimal_gains:
-            self._optimal_gains[error] = OptimalGain.of(self, error, *self._law(error))
-        return self._optimal_gains[error]
+        is_named = isinstance(error, str)
+        best = self._optimal_gains.get(error) if is_named else None
+        best = best or OptimalGain.of(self, error)
+        _ = best.amse  # If it has none, the refusal belongs here.
+        return self._optimal_gains.setdefault(error, best) if is_named else best
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:

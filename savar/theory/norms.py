@@ -8,7 +8,7 @@ from savar.errors import TooLargeError
 from savar.numerics.progress import progress_bar
 from savar.problem.measures import Measure
 from savar.theory.gain_search import NEAREST, minimize_sampled
-from savar.theory.law import Law, Optimum
+from savar.theory.law import Law
 
 MOST_ENTRIES = 6000
 _FEWEST_DRAWS, _MOST_DRAWS, _ENTRIES_DRAWN = 2000, 40_000, 4 * 10**6
@@ -36,19 +36,15 @@ def amse_of(law: Law, gain: float, measure: Measure) -> tuple[float, float]:
     return amse, math.hypot(sampling_error, total_error * amse / total)
 
 
-def optimal_gain_of(law: Law, measure: Measure, has_shape: bool) -> Optimum:
-    """The same for the best gain. `has_shape`: whether the gain changes more than the scale."""
+def best_gain_of(law: Law, measure: Measure, has_shape: bool) -> tuple[float, bool]:
+    """`Law.best_gain` in that norm. `has_shape`: whether the gain changes more than the scale."""
     require_few_entries(measure)
-    if not measure.norm:
-        return law.optimal_gain(measure)
-    gain, _, _, on_boundary = law.optimal_gain(measure)
-    threshold = law.threshold(measure)
-    if has_shape and 0 < threshold < gain:
-        with progress_bar("Seeking the best gain"):
-            nearest = NEAREST * min(gain / threshold - 1, 1.0)
-            best = minimize_sampled(lambda g: amse_of(law, g, measure)[0], threshold, gain, nearest)
-        gain, on_boundary = best or 2 * threshold, best is None
-    return gain, *amse_of(law, gain, measure), on_boundary
+    (gain, on_boundary), threshold = law.best_gain(measure), law.threshold(measure)
+    if not (measure.norm and has_shape and 0 < threshold < gain):
+        return gain, on_boundary
+    with progress_bar("Seeking the best gain"):
+        nearest = NEAREST * min(gain / threshold - 1, 1.0)
+        return minimize_sampled(lambda g: amse_of(law, g, measure)[0], threshold, gain, nearest)
 
 
 def method_of(law: Law, measure: Measure) -> str:

@@ -9,7 +9,7 @@ from savar.numerics.arrays import Floats, Ints
 from savar.numerics.eigenvalues import Rate
 from savar.problem.measures import Measure
 from savar.theory.gaussian import GaussianLaw
-from savar.theory.law import Law, Optimum
+from savar.theory.law import Law
 
 
 class OptimalLaw(Law):
@@ -45,9 +45,8 @@ class OptimalLaw(Law):
         root = self._gaussian.optimal_factor(Measure("full", self.system.size))
         return self._factor(gain) * np.sum(root[entries] ** 2, axis=1)
 
-    def optimal_gain(self, measure: Measure) -> Optimum:
-        gain = 1 / self.rate(measure).value or 1.0
-        return gain, *self.amse(gain, measure), False
+    def best_gain(self, measure: Measure) -> tuple[float, bool]:
+        return 1 / self.rate(measure).value or 1.0, False
 
 
 class NewtonLaw(OptimalLaw):

@@ -86,9 +86,9 @@ def test_agrees_with_the_dense_path(model, rule):
     low, width = law.chain_gap()
     assert low - 1e-9 <= 1 - lin.rho_star <= low + width + 1e-9
 
-    gain, *estimate, on_boundary = law.optimal_gain(lin.measure())
+    gain, on_boundary = law.best_gain(lin.measure())
     assert not on_boundary
-    assert_estimates(estimate, lin.amse(gain))
+    assert_estimates(law.amse(gain, lin.measure()), lin.amse(gain))
     assert lin.amse(gain) <= 1.001 * lin.optimal_gain().amse
     assert_estimates(law.optimal_amse(lin.measure()), lin.optimal_amse())
     pairs = np.array([0, 7, lin.system.size - 2])
@@ -125,7 +125,7 @@ def test_any_even_rate_and_any_exponent(exponent):
     assert_estimates(law.amse(900.0, full), exact.amse(900.0, full)[0])
     assert law.variances(900.0, pairs) == pytest.approx(exact.variances(900.0, pairs), rel=1e-7)
     if exponent == 1:
-        assert law.optimal_gain(full)[0] == pytest.approx(lin.optimal_gain().gain, rel=0.02)
+        assert law.best_gain(full)[0] == pytest.approx(lin.optimal_gain().gain, rel=0.02)
 
 
 def test_a_bound_on_the_threshold_is_never_shown_as_its_value(monkeypatch):
@@ -200,10 +200,11 @@ def test_an_unexcited_slow_mode_puts_the_optimum_on_the_threshold():
     successors[:, :, 0] = successors[0] = 0
     lin, law = pair_of_laws(from_successors(successors, 0.99), QLearning)
     system = replace(lin.system, sigma2=lin.system.sigma2 * (lin.system.pair_state > 0))
-    gain, *estimate, on_boundary = ProbedLaw(system).optimal_gain(lin.measure())
+    unexcited = ProbedLaw(system)
+    gain, on_boundary = unexcited.best_gain(lin.measure())
     assert on_boundary
     assert gain == pytest.approx(2 * 0.5 / law.rate(lin.measure()).value)
-    assert_estimates(estimate, lin.amse(gain))
+    assert_estimates(unexcited.amse(gain, lin.measure()), lin.amse(gain))
 
 
 def test_a_large_model_needs_no_dense_matrix():
@@ -229,7 +230,7 @@ def test_a_slow_chain_without_sparse_lu_is_refused():
     mdp = from_successors(successors, 0.5, [1e-6, 0.3, 0.3, 0.4 - 1e-6])
     system = replace(savar.linearize(mdp, QLearning(sampling=IID())).system, gamma=1 - 1e-7)
     with pytest.raises(savar.TooLargeError, match="limit is 5e"):
-        ProbedLaw(system).optimal_gain(Measure("full", system.size))
+        ProbedLaw(system).best_gain(Measure("full", system.size))
 
 
 def test_the_optimal_trace_of_a_large_model_needs_no_dense_matrix():

@@ -78,7 +78,9 @@ def test_steps_that_fall_slower_than_one_over_n():
 @pytest.mark.parametrize("gamma", [0.3, 0.9, 0.9999])
 def test_the_optimal_gain_loses_nothing(gamma):
     system = system_of(twins(gamma))
-    gain, amse, _, on_boundary = TiedLaw(system).optimal_gain(full(system))
+    law = TiedLaw(system)
+    gain, on_boundary = law.best_gain(full(system))
+    amse, _ = law.amse(gain, full(system))
     gains = (1 + np.geomspace(0.3, 6, 200)) / (2 * (1 - gamma))
     exact = [twins_moments(gamma, each)[1] for each in gains]
     assert not on_boundary
@@ -92,7 +94,7 @@ def test_an_unexcited_slow_mode_puts_the_optimum_on_the_threshold():
     std = np.array([[0, 0], [1, 1], [0, 0]])
     mdp = savar.MDP(P, cost=np.zeros((3, 2)), cost_std=std, gamma=0.99)
     system = system_of(mdp, savar.QLearning(sampling=savar.IID()))
-    gain, _, _, on_boundary = TiedLaw(system).optimal_gain(full(system))
+    gain, on_boundary = TiedLaw(system).best_gain(full(system))
     assert on_boundary
     assert gain == pytest.approx(100)
 
@@ -127,7 +129,8 @@ def test_frozen_lake_matches_its_closed_form():
 def test_the_large_lake_has_an_optimal_gain_under_the_global_clock():
     system = system_of(lake("8x8"), savar.QLearning(clock="global"))
     law, measure = TiedLaw(system), full(system)
-    gain, amse, standard_error, _ = law.optimal_gain(measure)
+    gain, _ = law.best_gain(measure)
+    amse, standard_error = law.amse(gain, measure)
     assert standard_error < 0.003 * amse
     assert GaussianLaw(system).amse(gain, measure)[0] < amse < law.amse(1.1 * gain, measure)[0]
 

@@ -11,7 +11,7 @@ from savar.numerics.eigenvalues import Rate
 from savar.numerics.threads import dense_work
 from savar.problem.measures import Measure
 from savar.theory.gaussian import GaussianLaw
-from savar.theory.law import Law, Optimum
+from savar.theory.law import Law
 from savar.theory.optimal import OptimalLaw
 from savar.theory.selection import LawSelector
 
@@ -50,9 +50,8 @@ class _Average(Law):
         own = float(np.trace(self.covariance(gain, measure)))
         return own, standard_error * own / amse
 
-    def optimal_gain(self, measure: Measure) -> Optimum:
-        gain = self._steps.optimal_gain(measure)[0]
-        return gain, *self.amse(gain, measure), True
+    def best_gain(self, measure: Measure) -> tuple[float, bool]:
+        return self._steps.best_gain(measure)[0], True
 
     def why_no_optimum(self, min_gain: float, gain: float) -> Finding:
         return Finding(

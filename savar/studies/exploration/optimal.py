@@ -147,9 +147,7 @@ class _Search:
     def run(self, guess: float) -> tuple[float, Allocation]:
         gain = guess if guess > 1.1 * self._threshold else 2 * self._threshold or 1.0
         if self._weights.has_gain and self._weights.is_noisy:
-            gain, _, on_boundary = minimize_gain(
-                self._value, self._threshold, gain, _GAIN_TOLERANCE
-            )
+            gain, on_boundary = minimize_gain(self._value, self._threshold, gain, _GAIN_TOLERANCE)
             self._attained = not on_boundary
         return gain, self._allocate(gain)
 

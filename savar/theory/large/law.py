@@ -24,7 +24,7 @@ from savar.theory.large.probes import (
     variance_of,
 )
 from savar.theory.large.resolvent import Resolvent
-from savar.theory.law import Law, Optimum
+from savar.theory.law import Law
 from savar.theory.tabular import TabularSystem
 
 PROBE_TOLERANCE = 1e-5
@@ -177,23 +177,23 @@ class ProbedLaw(Law):
         return value.trace, value.standard_error
 
     @_with_progress
-    def optimal_gain(self, measure: Measure) -> Optimum:
+    def best_gain(self, measure: Measure) -> tuple[float, bool]:
         """A few probes find it roughly. One accurate trace from just below then covers it."""
-        safe, threshold = self._thresholds(measure)
-        if (gain := self._pilot_optimum(measure)) is None:
-            return 2 * threshold, *self.amse(2 * threshold, measure), True
+        gain, on_boundary = self._pilot_optimum(measure)
+        if on_boundary:
+            return gain, True
         for _ in range(MAX_REFINEMENTS):
             least = self.safe_gain_below(gain, measure)
             trace = self._trace(measure, least, gain)
-            gain, _, at_edge = minimize_gain(partial(self._read, trace), least, gain, 1e-4)
+            gain, at_edge = minimize_gain(partial(self._read, trace), least, gain, 1e-4)
             if at_edge:
                 gain = least
             elif trace.at(self._shift(gain)).is_accurate(pilot=True):
-                return gain, *self.amse(gain, measure), False
+                return gain, False
         raise PrecisionError(
             f"The AMSE still falls as the gain drops to {gain:.6g}, near gains that cannot be "
             "shown to exceed the threshold.",
-            f"Any above {safe:.6g} is safe: compare some by amse().",
+            f"Any above {self.threshold(measure):.6g} is safe: compare some by amse().",
         )
 
     def _read(self, trace: Trace, gain: float) -> float:
@@ -220,7 +220,7 @@ class ProbedLaw(Law):
             return 2 * safe
         return gain
 
-    def _pilot_optimum(self, measure: Measure) -> float | None:
+    def _pilot_optimum(self, measure: Measure) -> tuple[float, bool]:
         safe, threshold = self._thresholds(measure)
         start, prober = self._first_gain(threshold, safe), self._prober(measure)
         traces: list[Trace] = []
@@ -242,9 +242,10 @@ class ProbedLaw(Law):
         if not 1.01 * threshold < safe < start:
             return minimize_sampled(amse_where_known, threshold, start, _NEAREST)
         # Gains that are not known to be safe are slow to try, so they wait until they are needed.
-        return minimize_sampled(amse_where_known, safe, start, 0.05) or minimize_sampled(
-            amse_where_known, threshold, 1.05 * safe, _NEAREST, spacing=1 / 8
-        )
+        gain, is_near_safe = minimize_sampled(amse_where_known, safe, start, 0.05)
+        if not is_near_safe:
+            return gain, False
+        return minimize_sampled(amse_where_known, threshold, 1.05 * safe, _NEAREST, spacing=1 / 8)
 
 
 def _same(first: Measure, second: Measure) -> bool:

@@ -14,7 +14,7 @@ from savar.numerics.progress import progress_bar
 from savar.problem.measures import Measure
 from savar.theory.gain_search import minimize_sampled
 from savar.theory.gaussian import GaussianLaw
-from savar.theory.law import Law, Optimum
+from savar.theory.law import Law
 from savar.theory.tabular import TabularSystem
 from savar.theory.ties.decay import full_rate, quotient_rate
 from savar.theory.ties.diffusion import Diffusion
@@ -112,7 +112,7 @@ class TiedLaw(Law):
         with progress_bar(_SAMPLING):
             return self._moments(gain, measure).sample(k, rng)
 
-    def optimal_gain(self, measure: Measure) -> Optimum:
+    def best_gain(self, measure: Measure) -> tuple[float, bool]:
         threshold = self.threshold(measure)
 
         def pilot(gain: float) -> float:
@@ -120,9 +120,7 @@ class TiedLaw(Law):
 
         with progress_bar("Seeking the best gain under ties"):
             # Paths are slowest near the threshold, so the search starts well above it.
-            best = minimize_sampled(pilot, threshold, 5 * threshold)
-            gain = best or 2 * threshold
-            return gain, *self.amse(gain, measure), best is None
+            return minimize_sampled(pilot, threshold, 5 * threshold)
 
 
 class HarmlessTies(Law):
@@ -147,12 +145,11 @@ class HarmlessTies(Law):
     def variances(self, gain: float, entries: Ints) -> Floats:
         return self._gaussian.variances(gain, entries)
 
-    def optimal_gain(self, measure: Measure) -> Optimum:
-        gain, amse, standard_error, on_boundary = self._gaussian.optimal_gain(measure)
+    def best_gain(self, measure: Measure) -> tuple[float, bool]:
+        gain, on_boundary = self._gaussian.best_gain(measure)
         if not on_boundary and self.margin(gain, measure) > 0:
-            return gain, amse, standard_error, False
-        gain = max(gain * on_boundary, 1 / self.rate(measure).value)
-        return gain, *self.amse(gain, measure), True
+            return gain, False
+        return max(gain * on_boundary, 1 / self.rate(measure).value), True
 
     def optimal_amse(self, measure: Measure) -> tuple[float, float]:
         return self._gaussian.optimal_amse(measure)
