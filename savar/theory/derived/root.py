@@ -9,8 +9,8 @@ from scipy.integrate import BDF
 from scipy.linalg import lapack
 from scipy.sparse.linalg import bicgstab, splu
 
-from savar.errors import NoTheoryError
-from savar.numerics.arrays import Floats
+from savar.errors import NoTheoryError, PrecisionError
+from savar.numerics.arrays import EPS, Floats
 from savar.theory.derived.field import MeanField
 from savar.theory.derived.slope import grows
 
@@ -39,8 +39,24 @@ def reached_root(field: MeanField, start: Floats) -> Floats:
                 "If an exponential overflows, subtract the largest value from its argument first.",
             )
     if np.abs((end - start) / field.scales(start)).max() > FAR:
+        if _is_pushed_back(field, end, end - start):
+            raise PrecisionError(
+                "The root of the mean update is so far out that rounding hides it: θ passes "
+                f"{np.abs(end).max():.3g} on the way.",
+                "Use a smaller gamma, or subtract the level from the values, as relative rules do.",
+                name="lost digits",
+            )
         raise _no_root("the flow runs off to infinity, or further than rounding can follow")
     raise _no_root("the flow never comes to rest, as when it circles or meets a jump")
+
+
+@np.errstate(all="ignore")
+def _is_pushed_back(field: MeanField, end: Floats, way: Floats) -> bool:
+    """Whether the flow runs the other way, in each entry that it has moved, much further on."""
+    heading = np.round(way / np.abs(way).max(), 3)
+    far = end + 1e3 * np.abs(way).max() * heading
+    back = -np.sign(heading) * field.mean(far)
+    return bool((back > _LOST_IN_ROUNDING * EPS * field.terms(far))[heading != 0].all())
 
 
 def _no_root(how: str, remedy: str = "Change the update or theta0, or simulate it.") -> Exception:
