@@ -24,6 +24,7 @@ class DenseSystem:
     row_sums: Floats | None = None  # A·1, where it is known without cancellation
     feedback: tuple[Floats, Floats] | None = None  # (u, v): the drift is A − u·vᵀ
     correlation_time: float = 0.0  # steps over which Δ is far from white, where that is known
+    linear_within: float = np.inf  # how far from θ* the update keeps this A and this noise
 
     @classmethod
     def checked(cls, A: Any, noise_covariance: Any) -> "DenseSystem":

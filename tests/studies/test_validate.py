@@ -342,6 +342,29 @@ def test_a_chain_that_has_not_mixed_convicts_nobody():
     assert savar.validate(lin, iterates=theta, **options).verdict == "inconclusive"
 
 
+def test_a_chain_is_held_to_its_linear_recursion_only_where_it_is_linear():
+    def iterates(gain):
+        rng, theta, kept = np.random.default_rng(0), np.full(500, 12.0), []
+        for n in range(1, 5001):
+            theta = theta + gain / (n + 2) * (0.3 * rng.choice([-1, 1], 500) - np.tanh(theta))
+            kept += [theta] * (n in (500, 5000))
+        return np.transpose(kept)
+
+    def update(theta, w):
+        return 0.3 * (2 * w - 1) - np.tanh(theta)
+
+    lin = savar.Linearization.from_chain(update, np.full((2, 2), 0.5), 0.0)
+
+    def verdict(made, steps):
+        step = savar.Harmonic(2.5, 2.0)
+        return savar.validate(lin, schedule=step, iterates=made, steps=steps, theta0=12).verdict
+
+    right = iterates(2.5)
+    assert verdict(right[:, 0], 500) == "inconclusive"
+    assert verdict(right, [500, 5000]) in ("agrees", "not yet asymptotic")
+    assert verdict(iterates(5.0), [500, 5000]) == "disagrees"
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

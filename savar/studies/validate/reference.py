@@ -106,7 +106,7 @@ def _origin(experiment: Experiment, given: Sample) -> tuple[str, int, Floats] | 
     for name, first, starts in origins or [("θ* (no theta0 was given)", 0, lin.theta_star[None])]:
         errors = starts - lin.theta_star
         squares = np.mean(errors**2, axis=0) + schedule.at(first + 1) ** 2 * system.noise
-        if math.sqrt(squares.max()) <= math.inf:
+        if math.sqrt(squares.max()) <= system.linear_within:
             return name, int(first), errors
     return None
 

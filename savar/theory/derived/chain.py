@@ -19,6 +19,8 @@ from savar.theory.markov_noise import lags, recurrent_states, second_moment, wit
 
 Update = Callable[[Floats, int], Any]
 
+_BEND = 0.03  # an update that departs by this share from its tangent is not linear
+
 
 @progress_bar("Linearising")
 def linearize_chain(f: Update, transitions: Any, theta0: Any) -> tuple[Floats, DenseSystem]:
@@ -49,8 +51,29 @@ def linearize_chain(f: Update, transitions: Any, theta0: Any) -> tuple[Floats, D
     at_once, lagged = second_moment(noise, field.pi), lags(walk, noise)
     noisy = at_once.diagonal() > 0
     time = np.abs(lagged.diagonal()[noisy] / at_once.diagonal()[noisy]).max(initial=0.0)
-    system = DenseSystem(slope.A, at_once + lagged, row_sums=slope.row_sums, correlation_time=time)
-    return root, system
+    known = {"correlation_time": time, "linear_within": _linear_radius(field, root, slope.A)}
+    return root, DenseSystem(slope.A, at_once + lagged, row_sums=slope.row_sums, **known)
+
+
+def _linear_radius(field: "_ChainField", root: Floats, A: Floats) -> float:
+    """How far θ can move, along a few rays, with f̄(θ) near A(θ − θ*) and f's variance level."""
+
+    def moments(move: Floats) -> tuple[Floats, float]:
+        updates = field.tried(root + move)
+        mean = field.pi @ updates
+        return mean, field.pi @ np.square(updates - mean).sum(axis=1)
+
+    noise, scale = moments(0 * root)[1], field.scales(root).max()
+    rays = np.random.default_rng(0).uniform(0.5, 1, (2, len(root)))
+    rays[1] *= np.resize([1, -1], len(root))
+    for radius in scale * 2.0 ** np.arange(-24, 30):
+        for move in radius * np.vstack([rays, -rays]):
+            with np.errstate(all="ignore"):
+                (mean, variance), pull = moments(move), np.linalg.norm(A @ move)
+            straight = np.linalg.norm(mean - A @ move) <= _BEND * pull
+            if not (straight and abs(variance - noise) <= 3 * _BEND * noise + (1e-6 * pull) ** 2):
+                return radius / 2
+    return np.inf
 
 
 class _ChainField(MeanField):
@@ -77,7 +100,7 @@ class _ChainField(MeanField):
             )
         return update
 
-    def _tried(self, theta: Floats, among: Any = slice(None)) -> Floats:
+    def tried(self, theta: Floats, among: Any = slice(None)) -> Floats:
         """The flow and the differences may step outside the domain of f."""
         try:
             return self.updates(theta, among)
@@ -87,24 +110,24 @@ class _ChainField(MeanField):
             return np.full((len(self.pi[among]), len(theta)), np.nan)
 
     def mean(self, theta: Floats) -> Floats:
-        return self.pi @ self._tried(theta)
+        return self.pi @ self.tried(theta)
 
     def terms(self, theta: Floats) -> Floats:
-        return self.pi @ np.abs(self._tried(theta))
+        return self.pi @ np.abs(self.tried(theta))
 
     def scales(self, theta: Floats) -> Floats:
         return np.maximum(np.abs(theta), 1.0)
 
     def differences(self, theta: Floats, steps: Floats) -> list[sparse.csr_array]:
         """Most w read few entries: those that the longest steps leave unmoved are not run again."""
-        center, size = self._tried(theta), len(theta)
+        center, size = self.tried(theta), len(theta)
         changes = np.zeros((len(steps), size, size))
         for j, axis in enumerate(np.eye(size)):
             order = np.argsort(-np.abs(steps[:, j]))
             moved = np.zeros(len(self.pi), dtype=bool)
             for rank, k in enumerate(order):
                 among = slice(None) if rank < 2 else moved
-                change = self._tried(theta + steps[k, j] * axis, among) - center[among]
+                change = self.tried(theta + steps[k, j] * axis, among) - center[among]
                 changes[k, :, j] = self.pi[among] @ change
                 moved[among] |= change.any(axis=1)
         return [sparse.csr_array(change) for change in changes]
