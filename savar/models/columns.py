@@ -98,6 +98,9 @@ class Columns:
         parts, kind = [self.cells[name] for name in names], f"{names[0]}s"
         whole = all(part.dtype.kind == "i" for part in parts)
         column = np.concatenate(parts, dtype=None if whole else object)
+        counted = whole and isinstance(order, range) and order.step == 1
+        if counted and order.start <= column.min() and column.max() < order.stop:
+            return column.astype(np.intp).reshape(len(names), -1) - order.start, order
         try:
             index, labels = number_labels(column)
         except TypeError:
@@ -114,9 +117,9 @@ class Columns:
                 )
         if order is None:
             return index, labels
-        order, used = checked_labels(order, None, kind), np.flatnonzero(np.bincount(index.ravel()))
+        order, used = checked_labels(order, None, kind), np.unique(index)
         places = np.zeros(len(labels), dtype=np.intp)
-        places[used] = find_states([labels[x] for x in used.tolist()], order, "A row", kind)
+        places[used] = find_states([labels[x] for x in used], order, "A row", kind)
         return places[index], order
 
     def moves(self, states: Any = None, actions: Any = None) -> Moves:

@@ -9,24 +9,14 @@ import numpy as np
 from savar.errors import ArgumentError, ModelError
 from savar.models.columns import columns_of
 from savar.models.headings import OUTCOMES
-from savar.models.labels import Labels, start_law
 from savar.models.model import Model
 from savar.models.outcomes import Table
-from savar.models.stepping import (
-    check_steps,
-    departure,
-    is_bystander,
-    is_rejected,
-    layers,
-    trial_copy,
-)
+from savar.models.stepping import check_steps, checked_start, is_bystander, layers, trial_copy
 from savar.models.tables import table_from_columns
-from savar.numerics.arrays import Floats, first_few, listed, whole_number
+from savar.numerics.arrays import first_few, listed, whole_number
 from savar.numerics.extras import import_extra
 
 Built = TypeVar("Built", bound=Model)
-
-RESETS = 1000
 
 
 def read_gymnasium(
@@ -61,7 +51,7 @@ def read_gymnasium(
         )
     with trial_copy(stack, name) as trial:
         if start is None:
-            start = _start(trial, table.states, declared, name)
+            start = checked_start(trial, table.states, declared, name)
         mdp = build(table, start=start, **facts)
         untried = check_steps(trial, mdp, name)
     if untried:
@@ -126,27 +116,3 @@ def _time_limit(stack: list[Any], name: str, asked: Any, options: dict[str, Any]
 def _grid(core: Any, n_states: int) -> Any:
     grid = getattr(core, "shape", (getattr(core, "nrow", 0), getattr(core, "ncol", 0)))
     return grid if np.shape(grid) == (2,) and np.prod(grid) == n_states else None
-
-
-def _start(trial: Any, states: Labels, declared: Any, name: str) -> Floats:
-    """The declared law if `reset` follows it, or else the one state that `reset` always gives."""
-    index = {label: x for x, label in enumerate(states)}
-    counts = np.zeros(len(states))
-    for _ in range(RESETS):
-        if (state := trial.reset()) not in index:
-            raise departure(name, f"It starts in {state!r}, which P does not list")
-        counts[index[state]] += 1
-    if declared is not None:
-        law = start_law(declared, states)
-        possible = law > 0
-        groups = np.zeros(np.count_nonzero(possible), dtype=np.intp)
-        if not counts[~possible].any() and not is_rejected(counts[possible], law[possible], groups):
-            return law
-    if counts.max() == RESETS:
-        return counts / RESETS
-    seen = [f"{states[x]} ({counts[x] / RESETS:.0%})" for x in np.flatnonzero(counts).tolist()]
-    raise ModelError(
-        f"{name} starts at random, in {first_few(seen)} over {RESETS:,} resets, and has no "
-        "initial_state_distrib that says so.",
-        "Pass the exact law as start=, such as {state: probability}.",
-    )

@@ -7,7 +7,7 @@ V is held as a sum of two floats and improved until the Bellman residual, writte
 is rounding noise in every state. No term grows as γ → 1, and none hides a tiny value.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -50,15 +50,6 @@ class PolicyChain:
 
     def mean(self, per_outcome: Floats | Bools) -> Floats:
         return np.add.reduceat(self.probability * per_outcome, self.starts[:-1])
-
-    def residual(self, high: Floats, low: Floats, average: float) -> tuple[Floats, Floats]:
-        """[n] the Bellman residual of V = high + low, and the size of its rounding error."""
-        source, target, gamma = self.source, self.target, self.gamma
-        rise = gamma * ((high[target] - high[source]) + (low[target] - low[source]))
-        per_step = _cost_per_step(gamma, high, low, average)[:-1]
-        size = self.cost_size + self.mean(np.abs(rise)) + np.abs(per_step) + EPS * np.abs(high[:-1])
-        residual = self.mean(self.cost - per_step[source] + rise)
-        return residual.astype(float), (EPS * size + UNDERFLOW).astype(float)
 
     @cached_property
     def absorbing(self) -> AbsorbingChain:
@@ -104,7 +95,6 @@ class Evaluation:
     high: Floats  # [n + 1]
     low: Floats  # [n + 1]
     average: float  # 0 unless γ = 1 and the model never ends
-    rounding: Floats  # [n] the size of the rounding error in each state's Bellman equation
 
     @cached_property
     def values(self) -> Floats:
@@ -113,6 +103,34 @@ class Evaluation:
 
     def difference(self, to: Ints, since: Ints) -> Floats:
         return (self.high[to] - self.high[since]) + (self.low[to] - self.low[since])
+
+    @cached_property
+    def _per_step(self) -> Floats:
+        """[n] (1 − γ)·V + average: the cost per step that the values stand for."""
+        rate = 1 - self.chain.gamma
+        return rate * self.high[:-1] + rate * self.low[:-1] + self.average
+
+    @cached_property
+    def residual(self) -> tuple[Floats, Floats]:
+        """[n] the Bellman residual, and the size of its rounding error."""
+        chain, per_step = self.chain, self._per_step
+        rise = chain.gamma * self.difference(chain.target, chain.source)
+        size = chain.cost_size + chain.mean(abs(rise)) + abs(per_step) + EPS * abs(self.high[:-1])
+        residual = chain.mean(chain.cost - per_step[chain.source] + rise)
+        return residual.astype(float), (EPS * size + UNDERFLOW).astype(float)
+
+    @property
+    def rounding(self) -> Floats:
+        return self.residual[1]
+
+    def corrected(self, step: Floats) -> "Evaluation":
+        """Add a step to V. At γ = 1, its part that grows with the horizon goes to the average."""
+        chain, average = self.chain, self.average
+        if chain.averages:
+            average, step = average + (1 - NEARLY_ONE) * step[0], step - step[0]
+        step = np.append(step, 0)
+        step[chain.worthless] = 0
+        return Evaluation(chain, *_two_sum(self.high, self.low + step), average)
 
     def exact_q(self) -> Floats:
         """[d] Q to its last bit, where `longdouble` is wider than `float`.
@@ -143,7 +161,7 @@ class Evaluation:
         state = dynamics.pair_state
         source, target = state[dynamics.outcome_pair], dynamics.next_state
         rise = gamma * self.difference(target, source)
-        per_step = _cost_per_step(gamma, self.high, self.low, self.average)[state]
+        per_step = self._per_step[state]
         advantage = dynamics.expectation(dynamics.cost - per_step[dynamics.outcome_pair] + rise)
         size = dynamics.expectation(np.abs(dynamics.cost) + np.abs(rise)) + np.abs(per_step)
         drifts = [gamma * dynamics.expectation(e[target]) - e[state] for e in self.errors]
@@ -181,22 +199,22 @@ class Evaluation:
 def evaluate(chain: PolicyChain, guess: Floats | None = None) -> Evaluation:
     """Refine V from a guess. At γ = 1 the policy must terminate, or have one recurrent class."""
     n = chain.dynamics.n_states
-    high, low, average = np.zeros(n + 1), np.zeros(n + 1), 0.0
+    high = np.zeros(n + 1)
     if guess is not None and n > SMALL:
         high[:n] = guess
         high[chain.worthless] = 0
-    slack = 2 + np.sqrt(np.diff(chain.starts))
+    found, slack = Evaluation(chain, high, np.zeros(n + 1), 0.0), 2 + np.sqrt(np.diff(chain.starts))
     for refinement in range(MOST_REFINEMENTS):
-        residual, rounding = chain.residual(high, low, average)
+        residual, rounding = found.residual
         unsettled = np.abs(residual) > slack * rounding
         if not unsettled.any():
-            return _polished(Evaluation(chain, high, low, average, rounding))
+            return _polished(found)
         # Noise in large entries must not swamp what is left to correct in tiny ones.
         graded = refinement > 1 and _is_graded(rounding)
         step = chain.solve(residual * unsettled if graded else residual, graded)
         if not np.abs(step).max() < 1e200:
             break
-        high, low, average = _corrected(chain, high, low, average, step)
+        found = found.corrected(step)
     raise PrecisionError(
         f"At gamma = {chain.gamma!r} the values of this model cannot be found to six digits, "
         "because it takes too long to end or to mix.",
@@ -213,27 +231,10 @@ def _polished(settled: Evaluation) -> Evaluation:
     if (1 - chain.gamma) * LONG_HORIZON > 1 or not chain.is_factorized:
         return settled
     parts: Any = [np.longdouble(x) for x in (settled.high, settled.low, settled.average)]
+    wide = Evaluation(chain, *parts)
     for _ in range(2):
-        parts = _corrected(
-            chain, parts[0], parts[1], parts[2], chain.solve(chain.residual(*parts)[0])
-        )
-    return replace(settled, high=parts[0], low=parts[1], average=parts[2])
-
-
-def _corrected(
-    chain: PolicyChain, high: Floats, low: Floats, average: float, step: Floats
-) -> tuple[Floats, Floats, float]:
-    """Add a step to V. At γ = 1, its part that grows with the horizon goes to the average."""
-    if chain.averages:
-        average, step = average + (1 - NEARLY_ONE) * step[0], step - step[0]
-    step = np.append(step, 0)
-    step[chain.worthless] = 0
-    return *_two_sum(high, low + step), average
-
-
-def _cost_per_step(gamma: float, high: Floats, low: Floats, average: float) -> Floats:
-    """(1 − γ)·V + average: the cost per step that the values stand for."""
-    return (1 - gamma) * high + (1 - gamma) * low + average
+        wide = wide.corrected(chain.solve(wide.residual[0]))
+    return wide
 
 
 def _is_graded(sizes: Floats) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from savar.errors import ModelError
 from savar.models.formats import TEXT_SUFFIXES
-from savar.models.formats.header import HEADER_NAME, read_saved
+from savar.models.formats.saved import HEADER_NAME, read_saved
 from savar.models.headings import OUTCOMES
 from savar.models.mdp import MDP
 from savar.models.tables import one_model, table_from_columns

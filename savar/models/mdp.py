@@ -12,6 +12,7 @@ from savar.models import adapters
 from savar.models.columns import columns_of
 from savar.models.dynamics import ActionValues
 from savar.models.entries import Values, checked_values
+from savar.models.formats import saved
 from savar.models.headings import OUTCOMES
 from savar.models.labels import start_law, terminal_mask
 from savar.models.model import Model
@@ -306,9 +307,7 @@ class MDP(Model):
 
         It refuses rather than lose anything, and never leaves a file half written.
         """
-        from savar.models.formats.saving import save
-
-        save(self, file_path(path))
+        saved.save(self, file_path(path))
 
     def with_gamma(self, gamma: Any) -> "MDP":
         """The same model under another discount factor. The arrays are shared."""

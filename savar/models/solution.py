@@ -92,13 +92,10 @@ def _wherever_defined(mdp: Model) -> Optimum:
     if live.n_states + len(mdp.terminal) == mdp.n_states:
         return optimal_policy(live, gamma)
     kept = np.bincount(outcomes.state, minlength=mdp.n_states) > 0
-    if gamma < 1:
-        return optimal_policy(outcomes.restricted_to(kept, mdp.start, mdp.states), gamma)
-    on_live_states = optimal_policy(live, gamma)
     backward = outcomes.next_state[~outcomes.terminated], outcomes.state[~outcomes.terminated]
     is_live = np.isin(np.arange(mdp.n_states), live.states)
     undefined = np.zeros(mdp.n_states, dtype=bool)
-    if not live.episodic:  # relative values need the live states' average, and no end
+    if gamma == 1 and not live.episodic:  # relative values need the live average, and no end
         undefined = ~reachable(*backward, is_live)
         undefined[outcomes.state[outcomes.terminated]] = True
     while True:
@@ -109,4 +106,4 @@ def _wherever_defined(mdp: Model) -> Optimum:
             undefined[error.states] = True
             undefined &= ~is_live
             if not (undefined & kept).any():
-                return on_live_states
+                return optimal_policy(live, gamma)

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from savar.errors import ModelError
+from savar.errors import ModelError, SavarError
+from savar.models.labels import Labels, start_law
 from savar.models.model import Model
 from savar.numerics.arrays import Floats, Ints, first_few
 
 FEWEST_STEPS, MOST_STEPS = 5_000, 50_000
-LONGEST_EPISODE = 1_000
+LONGEST_EPISODE, RESETS = 1_000, 1_000
 FALSE_ALARM = 1e-9
 # Gymnasium's wrappers that only watch, draw or count steps. The copy does without them.
 _BYSTANDERS = {
@@ -42,7 +43,7 @@ def is_bystander(layer: Any) -> bool:
     return type(layer).__name__ in _BYSTANDERS and type(layer).__module__.startswith("gymnasium.")
 
 
-def departure(name: str, evidence: str) -> ModelError:
+def _departure(name: str, evidence: str) -> ModelError:
     return ModelError(
         f"{name} does not follow its table P. {evidence}.",
         "Correct P, use savar.estimate on the environment, or pass env.unwrapped.P itself to "
@@ -50,50 +51,37 @@ def departure(name: str, evidence: str) -> ModelError:
     )
 
 
-class Trial:
-    """A seeded copy of an environment, whose failures are ModelErrors."""
-
-    def __init__(self, env: Any, name: str) -> None:
-        self._env, self._name = env, name
-        self.reset(seed=0)
-
-    def reset(self, **seed: int) -> Any:
-        try:
-            observation, _ = self._env.reset(**seed)
-            return _label(observation)
-        except Exception as error:
-            raise self._failure("reset", error) from error
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool]:
-        try:
-            observation, reward, terminated, truncated, _ = self._env.step(action)
-            return _label(observation), float(reward), bool(terminated), bool(truncated)
-        except Exception as error:
-            raise self._failure("step", error) from error
-
-    def _failure(self, method: str, error: Exception) -> ModelError:
-        return ModelError(
-            f"The table of {self._name} could not be checked: {method}() on a copy gave {error!r}.",
-            "Pass env.unwrapped.P itself, with start=, to take the table as it is.",
-        )
+def _reset(trial: Any) -> Any:
+    observation, _ = trial.reset()
+    return _label(observation)
 
 
 def _label(observation: Any) -> Any:
     if isinstance(observation, np.ndarray):
         return observation.item() if observation.size == 1 else tuple(observation.ravel().tolist())
-    hash(observation)
     return observation
 
 
 @contextmanager
-def trial_copy(stack: list[Any], name: str) -> Iterator[Trial]:
-    """The global generators, which some environments draw from, are seeded and then put back."""
+def trial_copy(stack: list[Any], name: str) -> Iterator[Any]:
+    """A seeded copy of an environment, whose failures are ModelErrors.
+
+    The global generators, which some environments draw from, are seeded and then put back.
+    """
     states = random.getstate(), np.random.get_state()  # noqa: NPY002
     random.seed(0)
     np.random.seed(0)  # noqa: NPY002
     try:
         with warnings.catch_warnings(action="ignore"):
-            yield Trial(_copied(stack), name)
+            (trial := _copied(stack)).reset(seed=0)
+            yield trial
+    except SavarError:
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"The table of {name} could not be checked: running a copy gave {error!r}.",
+            "Pass env.unwrapped.P itself, with start=, to take the table as it is.",
+        ) from error
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])  # noqa: NPY002
@@ -116,7 +104,31 @@ def _copied(stack: list[Any]) -> Any:
     return kept[-1][1]
 
 
-def check_steps(trial: Trial, mdp: Model, name: str) -> int:
+def checked_start(trial: Any, states: Labels, declared: Any, name: str) -> Floats:
+    """The declared law if `reset` follows it, or else the one state that `reset` always gives."""
+    index = {label: x for x, label in enumerate(states)}
+    counts = np.zeros(len(states))
+    for _ in range(RESETS):
+        if (state := _reset(trial)) not in index:
+            raise _departure(name, f"It starts in {state!r}, which P does not list")
+        counts[index[state]] += 1
+    if declared is not None:
+        law = start_law(declared, states)
+        possible = law > 0
+        groups = np.zeros(np.count_nonzero(possible), dtype=np.intp)
+        if not counts[~possible].any() and not is_rejected(counts[possible], law[possible], groups):
+            return law
+    if counts.max() == RESETS:
+        return counts / RESETS
+    seen = [f"{states[x]} ({counts[x] / RESETS:.0%})" for x in np.flatnonzero(counts).tolist()]
+    raise ModelError(
+        f"{name} starts at random, in {first_few(seen)} over {RESETS:,} resets, and has no "
+        "initial_state_distrib that says so.",
+        "Pass the exact law as start=, such as {state: probability}.",
+    )
+
+
+def check_steps(trial: Any, mdp: Model, name: str) -> int:
     """Refuse a model that the steps contradict. Returns how many pairs were never tried."""
     walk = _Walk(mdp, name)
     walk.run(trial)
@@ -126,7 +138,7 @@ def check_steps(trial: Trial, mdp: Model, name: str) -> int:
     if is_rejected(counts[distinct], law[distinct], live.outcome_pair[distinct]):
         tries = np.bincount(live.outcome_pair, counts)[live.outcome_pair]
         k = int(np.argmax((counts - tries * law) ** 2 / (tries * law + 1)))
-        raise departure(
+        raise _departure(
             name,
             f"{walk.name_pair(live.outcome_pair[k])} gave {_describe(*walk.results[k])} in "
             f"{counts[k]:.0f} of {tries[k]:.0f} steps, and P says {law[k]:.3g}",
@@ -173,7 +185,7 @@ class _Walk:
         self.counts, self.unseen = [0] * len(self.results), len(first)
         self.distance = [0.0] * (live.n_states + 1)  # to an unseen outcome; the last is a restart
 
-    def run(self, trial: Trial) -> None:
+    def run(self, trial: Any) -> None:
         actions = [self.mdp.actions[u] for u in self.mdp.dynamics.pair_action.tolist()]
         distance, rng = self.distance, random.Random(0)
         x, age = None, 0
@@ -181,7 +193,7 @@ class _Walk:
             if step >= FEWEST_STEPS and not self.unseen:
                 return
             if x is None:
-                x, age = self.index.get(trial.reset()), 0
+                x, age = self.index.get(_reset(trial)), 0
                 if x is None:
                     continue
                 distance[-1] += (distance[x] - distance[-1]) / 4
@@ -189,8 +201,8 @@ class _Walk:
                 distance[x], _, pair = min((self._cost(i), rng.random(), i) for i in self.pairs[x])
             else:
                 pair = rng.choice(self.pairs[x])
-            state, reward, terminated, truncated = trial.step(actions[pair])
-            k = self._outcome(pair, state, reward, terminated)
+            observation, reward, terminated, truncated, _ = trial.step(actions[pair])
+            k = self._outcome(pair, _label(observation), float(reward), bool(terminated))
             self.unseen -= not self.counts[k]
             self.counts[k] += 1
             age += 1
@@ -212,7 +224,7 @@ class _Walk:
                 return k
         promised = first_few([_describe(*self.results[k]) for k in alike or listed])
         seen = _describe(state, reward, terminated)
-        raise departure(self.name, f"{self.name_pair(pair)} gave {seen}, and P lists {promised}")
+        raise _departure(self.name, f"{self.name_pair(pair)} gave {seen}, and P lists {promised}")
 
     def name_pair(self, pair: int) -> str:
         x, u = self.mdp.pairs[pair]

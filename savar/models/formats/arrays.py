@@ -12,7 +12,7 @@ from savar.errors import ArgumentError, ModelError
 from savar.models.adapters import by_state_and_action
 from savar.models.columns import Columns, columns_of
 from savar.models.formats.containers import as_list, read_mat, read_npz
-from savar.models.formats.header import HEADER_NAME, read_saved
+from savar.models.formats.saved import HEADER_NAME, read_saved
 from savar.models.headings import OUTCOMES, Schema
 from savar.models.labels import Labels
 from savar.models.outcomes import Table

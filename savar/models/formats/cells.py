@@ -22,7 +22,6 @@ _WHOLE = re.compile(r"[+-]?[0-9]{1,18}(?=([.,]0{1,2})?$)")
 _PLAIN_WHOLES = re.compile("(?:(?:0|[1-9][0-9]{0,17}) )*+")
 _DECIMAL = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]+)?")
 _SAVETXT = re.compile(r"-?[0-9]\.[0-9]{18}e\+0[0-9]")  # how numpy.savetxt writes every number
-_GROUPED = r"[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+"
 _SPACE_IN_NUMBER = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 
 
@@ -105,4 +104,4 @@ def _plain(cell: str) -> str:
 
 
 def _grouped(mark: str) -> str:
-    return _GROUPED.format(mark=re.escape(mark))
+    return rf"[+-]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+"

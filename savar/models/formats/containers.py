@@ -1,8 +1,8 @@
 """The named arrays in a NumPy .npz or a MATLAB .mat file. Nothing is ever unpickled."""
 
 import zipfile
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,31 +14,28 @@ from savar.numerics.arrays import require_memory
 _TOO_LARGE = "Save the outcomes as rows of a CSV file instead."
 
 
-def read_npz(file: Any) -> dict[str, Any]:
+@contextmanager
+def _reading(kind: str, remedy: str) -> Iterator[None]:
     try:
+        yield
+    except SavarError:
+        raise
+    except Exception as error:  # a damaged file is reported through a dozen types of error
+        raise ModelError(f"This is not a {kind} ({error}).", remedy) from None
+
+
+def read_npz(file: Any) -> dict[str, Any]:
+    remedy = "Save dense arrays of numbers with numpy.savez: savar never loads pickled objects."
+    with _reading("readable .npz of plain arrays", remedy):
         for member in zipfile.ZipFile(file).infolist():
             require_memory(member.file_size / 8, f"The array {member.filename}", _TOO_LARGE)
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             return {name: np.asarray(archive[name]) for name in archive.files}
-    except SavarError:
-        raise
-    except (
-        ValueError,
-        EOFError,
-        MemoryError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
-        raise ModelError(
-            f"This is not a readable .npz of plain arrays ({error}).",
-            "Save dense arrays of numbers with numpy.savez: savar never loads pickled objects.",
-        ) from None
 
 
 def read_mat(file: Any, ignore: Sequence[str]) -> dict[str, Any]:
     """The variables, with the fields of each struct in its place."""
-    try:
+    with _reading(".mat file that SciPy can read", "In MATLAB, save it with -v7."):
         listing = [entry for entry in io.whosmat(file) if entry[0] not in ignore]
         for name, shape, kind in listing:
             # A sparse mask is listed as logical, like a dense one.
@@ -46,13 +43,6 @@ def read_mat(file: Any, ignore: Sequence[str]) -> dict[str, Any]:
             require_memory(entries, f"The array {name}", _TOO_LARGE)
         names = [name for name, _, _ in listing]
         arrays = io.loadmat(file, spmatrix=False, variable_names=names)
-    except SavarError:
-        raise
-    except Exception as error:  # SciPy reports a damaged file through a dozen types of error
-        raise ModelError(
-            f"This is not a .mat file that SciPy can read ({error}).",
-            "In MATLAB, save it with -v7.",
-        ) from None
     found: dict[str, Any] = {}
     # SciPy's mat_dtype= would restore the masks too, but it drops imaginary parts.
     pending = [

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from savar.errors import ModelError
 from savar.models.entries import Entries
@@ -108,30 +109,17 @@ def _require_repeats(log: Log) -> None:
             )
 
 
-def _distinct(values: Any) -> tuple[Ints, Any]:
-    """Each entry's place among the sorted distinct values, several times faster than np.unique."""
-    if values.dtype.kind == "i" and values.max() < 10 * len(values):
-        seen = np.zeros(values.max() + 1, dtype=bool)
-        seen[values] = True
-        places, distinct = np.empty(len(seen), dtype=np.int32), np.flatnonzero(seen)
-        places[distinct] = np.arange(len(distinct))
-        return places[values].astype(np.intp), distinct
-    import pandas as pd
-
-    return pd.factorize(values, sort=True)
-
-
 def _tally(log: Log) -> tuple[Table, Ints]:
     """The distinct outcomes in order, each with the mean and spread of its values, and counts."""
     key = log.state * len(log.actions) + log.action
     if len(log.states) ** 2 * len(log.actions) * FEW_VALUES >= 2**62:
-        key = _distinct(key)[0]
+        key = pd.factorize(key, sort=True)[0]
     key = 2 * (key * len(log.states) + log.next_state) + log.terminated
     if len(np.unique(log.value[:_FIRST_ROWS])) <= FEW_VALUES:
-        which, values = _distinct(log.value)
+        which, values = pd.factorize(log.value, sort=True)
         if len(values) <= FEW_VALUES:
             key = key * len(values) + which
-    outcome, keys = _distinct(key)
+    outcome, keys = pd.factorize(key, sort=True)
     row = np.empty(len(keys), dtype=np.intp)  # one of each outcome's rows
     row[outcome] = np.arange(len(outcome))
     # Measured from a value of its own, a constant keeps every digit and has no variance at all.

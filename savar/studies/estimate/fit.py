@@ -1,9 +1,10 @@
 """What a log says about a model."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from savar.algorithms import QLearning
 from savar.errors import ArgumentError, Finding
@@ -23,13 +24,10 @@ from savar.numerics.progress import progress_bar
 from savar.problem.algorithms import Algorithm
 from savar.problem.problem import Problem
 from savar.problem.sampling import IID
-from savar.studies.estimate.gain import EstimatedGain, default_resamples, estimate_gain
+from savar.studies.estimate.gain import EstimatedGain, estimate_gain
 from savar.studies.estimate.intervals import Bounds
 from savar.studies.estimate.thin import FEW_VISITS, ThinData
 from savar.studies.one_run import Interval
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 PAIRS_SHOWN = 18
 
@@ -170,7 +168,8 @@ class Fit(MDP):
         Problem(self, algorithm)  # refuses what is no algorithm for this model
         level = number_in(level, "level", "(0, 1)")
         least = int(np.ceil(2 / (1 - level) - 1 - 1e-9))
-        resamples = max(default_resamples(self.mdp), least) if resamples is None else resamples
+        if resamples is None:  # fewer as each costs more; the extremes of 39 are a 95% interval
+            resamples = max(199 if self.dynamics.n_states <= 100 else 39, least)
         if (resamples := whole_number(resamples, "resamples", least)) > 10**5:
             raise ArgumentError(f"{resamples:,} resamples are too many.", "Use up to 100,000.")
         options = algorithm, error, level, resamples, generator(rng), progress
@@ -201,10 +200,8 @@ class Fit(MDP):
         """The labels of the states that were entered, never left and not marked as terminal."""
         return tuple(self.states[x] for x in self.dynamics.states[self._thin.never_left])
 
-    def table(self, level: float = 0.95) -> "DataFrame":
+    def table(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each pair: state, action, visits, q, low, high, best and decided."""
-        import pandas as pd
-
         (low, high), (state, action) = self.interval(level), self.pairs.T
         columns = {
             "state": [self.states[x] for x in state],

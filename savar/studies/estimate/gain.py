@@ -69,11 +69,6 @@ class EstimatedGain(Summary):
         return estimated_gain(self, ax=ax)
 
 
-def default_resamples(mdp: MDP) -> int:
-    """Fewer as each costs more. The extremes of 39 are a 95% interval."""
-    return 199 if mdp.dynamics.n_states <= 100 else 39
-
-
 def estimate_gain(
     mdp: MDP,
     visits: Ints,

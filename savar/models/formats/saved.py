@@ -1,15 +1,20 @@
-"""The JSON header in a file that savar saved: all of a model that its outcome rows leave out."""
+"""savar's own files: outcomes in columns, and a JSON header with all that they leave out."""
 
 import json
 from dataclasses import replace
 from fractions import Fraction
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from savar.errors import ModelError
+from savar.errors import ArgumentError, ModelError
 from savar.models.columns import Columns
 from savar.models.entries import Entries, Objects
+from savar.models.formats import TEXT_SUFFIXES
+from savar.models.formats.cells import label_cells
+from savar.models.formats.writing import replacing, write_rows
 from savar.models.labels import Labels, checked_labels
 from savar.models.model import Model
 from savar.models.outcomes import Table
@@ -20,7 +25,43 @@ HEADER_NAME = "savar"
 VERSION = 1
 
 
-def write_header(mdp: Model) -> str:
+def save(mdp: Model, path: Path) -> None:
+    """A text file is a plain table, whose last column holds the header in its first row."""
+    if path.suffix.lower() not in (".npz", *TEXT_SUFFIXES):
+        remedy = "End the name in .npz, .csv or .tsv."
+        raise ArgumentError(f"savar cannot save as {path.name}.", remedy)
+    header, columns = _header(mdp), _columns(mdp)
+    if path.suffix.lower() == ".npz":
+        columns[HEADER_NAME] = np.bytes_(header.encode())
+        with replacing(path) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, **columns)
+        return
+    states, actions = (np.array(label_cells(x), dtype=object) for x in (mdp.states, mdp.actions))
+    for name, cells in (("state", states), ("action", actions), ("next_state", states)):
+        columns[name] = cells[columns[name]]
+    remarks = [header] + [""] * (len(mdp.outcomes) - 1)
+    rows = zip(*(column.tolist() for column in columns.values()), remarks, strict=True)
+    encoding = "ascii" if header.isascii() else "utf-8-sig"  # every label is in the header
+    write_rows(path, chain([[*columns, HEADER_NAME]], rows), encoding)
+
+
+def _columns(mdp: Model) -> dict[str, Any]:
+    outcomes = mdp.outcomes
+    columns: dict[str, Any] = {
+        "state": outcomes.state,
+        "action": outcomes.action,
+        "next_state": outcomes.next_state,
+        "probability": outcomes.probability,
+        "cost" if mdp.sign > 0 else "reward": mdp.sign * outcomes.cost + 0.0,
+    }
+    if outcomes.terminated.any():
+        columns["terminated"] = outcomes.terminated.astype(np.int8)
+    if outcomes.cost_std.any():
+        columns["cost_std"] = outcomes.cost_std
+    return columns
+
+
+def _header(mdp: Model) -> str:
     outcomes, first = mdp.outcomes, np.flatnonzero(mdp.start)
     acting = mdp.n_states - len(mdp.terminal)
     uniform = len(first) == acting and (mdp.start[first] == 1 / acting).all()
