@@ -10,7 +10,7 @@ from savar.errors import ArgumentError, ModelError
 from savar.models.entries import Entries, Values
 from savar.models.headings import Schema
 from savar.models.labels import Labels, checked_labels, find_states, number_labels
-from savar.numerics.arrays import Bools, Ints, listed
+from savar.numerics.arrays import Bools, Ints, first_few, listed
 
 Moves = tuple[Labels, Labels, Ints, Ints, Ints]  # states, actions, and each row's x, u and x′
 
@@ -53,7 +53,21 @@ class Columns:
                 "Leave it out: the heading says which it is.",
             )
 
-    def take(self, rows: Ints) -> Self:
+    def one_model(self, select: Any) -> Self:
+        """The rows whose `idoutcome` is `select`: that column numbers the models of an ensemble."""
+        if "idoutcome" not in self:
+            refuse_selection(select)
+            return self
+        (index,), labels = self.labels("idoutcome")
+        models = {str(labels[k]): k for k in np.unique(index)}
+        if select is None and len(models) == 1:
+            return self
+        if select is None or str(select) not in models:
+            raise ModelError(
+                f"The column idoutcome tells {len(models):,} models apart: {first_few([*models])}.",
+                f"Keep the rows of one, or load the file with select={next(iter(models))}.",
+            )
+        rows = np.flatnonzero(index == models[str(select)])
         cells = {name: column[rows] for name, column in self.cells.items()}
         return replace(self, cells=cells, locate=lambda row: self.locate(rows[row]))
 
@@ -127,6 +141,11 @@ class Columns:
         (state, next_state), states = self.labels("state", "next_state", order=states)
         (action,), actions = self.labels("action", order=actions)
         return states, actions, state, action, next_state
+
+
+def refuse_selection(select: Any) -> None:
+    if select is not None:
+        raise ModelError("There is no idoutcome column to select a model by.", "Drop select=.")
 
 
 def _is_blank(label: Any) -> bool:

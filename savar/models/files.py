@@ -11,7 +11,7 @@ from savar.models.formats import TEXT_SUFFIXES
 from savar.models.formats.saved import HEADER_NAME, read_saved
 from savar.models.headings import OUTCOMES
 from savar.models.mdp import MDP
-from savar.models.tables import one_model, table_from_columns
+from savar.models.tables import table_from_columns
 from savar.numerics.arrays import file_path, names_in
 
 _TEXT = replace(OUTCOMES, optional=(*OUTCOMES.optional, HEADER_NAME))
@@ -73,9 +73,10 @@ def load(
         if path.suffix.lower() in TEXT_SUFFIXES:
             from savar.models.formats.text import read_text
 
-            columns = one_model(read_text(path, _TEXT, encoding, decimal, ignore), select)
+            columns = read_text(path, _TEXT, encoding, decimal, ignore).one_model(select)
             if HEADER_NAME in columns:
-                table, facts = read_saved("".join(columns.texts(HEADER_NAME)), columns, False)
+                header = "".join(columns.texts(HEADER_NAME))
+                table, facts = read_saved(header, columns, by_index=False)
             else:
                 table, facts = table_from_columns(columns), {}
         elif path.suffix.lower() in (".npz", ".mat"):

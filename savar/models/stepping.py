@@ -130,17 +130,17 @@ def checked_start(trial: Any, states: Labels, declared: Any, name: str) -> Float
 
 def check_steps(trial: Any, mdp: Model, name: str) -> int:
     """Refuse a model that the steps contradict. Returns how many pairs were never tried."""
-    walk = _Walk(mdp, name)
-    walk.run(trial)
-    live, counts = mdp.dynamics, np.array(walk.counts, dtype=float)
-    law = np.array(walk.probability)
+    explorer = _Explorer(mdp, name)
+    explorer.run(trial)
+    live, counts = mdp.dynamics, np.array(explorer.counts, dtype=float)
+    law = np.array(explorer.probability)
     distinct = law > 0
     if is_rejected(counts[distinct], law[distinct], live.outcome_pair[distinct]):
         tries = np.bincount(live.outcome_pair, counts)[live.outcome_pair]
         k = int(np.argmax((counts - tries * law) ** 2 / (tries * law + 1)))
         raise _departure(
             name,
-            f"{walk.name_pair(live.outcome_pair[k])} gave {_describe(*walk.results[k])} in "
+            f"{explorer.name_pair(live.outcome_pair[k])} gave {_describe(*explorer.results[k])} in "
             f"{counts[k]:.0f} of {tries[k]:.0f} steps, and P says {law[k]:.3g}",
         )
     return int(np.count_nonzero(np.bincount(live.outcome_pair, counts) == 0))
@@ -160,7 +160,7 @@ def is_rejected(counts: Floats, law: Floats, group: Ints) -> bool:
     return bool(max(evidence) > math.log(len(evidence) / FALSE_ALARM))
 
 
-class _Walk:
+class _Explorer:
     """Real episodes, steered to the nearest unseen outcome by real-time dynamic programming."""
 
     def __init__(self, mdp: Model, name: str) -> None:

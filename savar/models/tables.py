@@ -1,6 +1,6 @@
 """From arrays and from rows to a table of outcomes."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,10 +10,8 @@ from savar.models.columns import Columns
 from savar.models.entries import Entries, Values
 from savar.models.labels import checked_labels, name_states
 from savar.models.outcomes import Table
-from savar.numerics.arrays import Bools, Ints, first_few, require_memory
+from savar.numerics.arrays import Bools, Ints, require_memory
 from savar.numerics.chains import edges
-
-Rows = TypeVar("Rows", bound=Columns)
 
 
 def table_from_arrays(
@@ -106,7 +104,7 @@ def table_from_columns(
     columns: Columns, states: Any = None, actions: Any = None, values: Values = None
 ) -> Table:
     """One outcome a row. `states` and `actions` fix the order of the labels."""
-    columns = one_model(columns, None)
+    columns = columns.one_model(None)
     return Table(
         *columns.moves(states, actions),
         columns.numbers("probability", values),
@@ -117,24 +115,6 @@ def table_from_columns(
         locate=columns.locate,
         layout=columns.layout,
     )
-
-
-def one_model(columns: Rows, select: Any) -> Rows:
-    """The rows whose `idoutcome` is `select`: that column numbers the models of an ensemble."""
-    if "idoutcome" not in columns:
-        if select is not None:
-            raise ModelError("There is no idoutcome column to select a model by.", "Drop select=.")
-        return columns
-    (index,), labels = columns.labels("idoutcome")
-    models = {str(labels[k]): k for k in np.unique(index)}
-    if select is None and len(models) == 1:
-        return columns
-    if select is None or str(select) not in models:
-        raise ModelError(
-            f"The column idoutcome tells {len(models):,} models apart: {first_few(list(models))}.",
-            f"Keep the rows of one, or load the file with select={next(iter(models))}.",
-        )
-    return columns.take(np.flatnonzero(index == models[str(select)]))
 
 
 def dropped_values(table: Table, terminal: Bools) -> list[str]:

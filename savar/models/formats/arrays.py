@@ -10,13 +10,13 @@ from scipy import sparse
 
 from savar.errors import ArgumentError, ModelError
 from savar.models.adapters import by_state_and_action
-from savar.models.columns import Columns, columns_of
+from savar.models.columns import Columns, columns_of, refuse_selection
 from savar.models.formats.containers import as_list, read_mat, read_npz
 from savar.models.formats.saved import HEADER_NAME, read_saved
 from savar.models.headings import OUTCOMES, Schema
 from savar.models.labels import Labels
 from savar.models.outcomes import Table
-from savar.models.tables import one_model, table_from_arrays, table_from_columns
+from savar.models.tables import table_from_arrays, table_from_columns
 from savar.numerics.arrays import names_in
 
 AXES = ("state", "action", "next_state")
@@ -49,8 +49,7 @@ def read_arrays(
         raise ModelError(f"{complex_ones[0]} holds complex numbers.", "Give real ones.")
     if "next_state" in map(OUTCOMES.name_of, arrays) and HEADER_NAME not in arrays:
         return _table_of_columns(_VECTORS.named(arrays), select, first=int(matlab))
-    if select is not None:
-        raise ModelError("There is no idoutcome column to select a model by.", "Drop select=.")
+    refuse_selection(select)
     if HEADER_NAME in arrays:
         return read_saved(arrays.pop(HEADER_NAME).tobytes(), _columns(arrays, 0), by_index=True)
     return _table_of_matrices(_MATRICES.named(arrays), axes, first=int(matlab))
@@ -86,7 +85,7 @@ def _table_of_columns(
             names = dict(enumerate(labels, first))
             cells = np.array([names.get(x, str(x)) for x in columns.cells[name].tolist()], object)
             columns = replace(columns, cells={**columns.cells, name: cells})
-    table = table_from_columns(one_model(columns, select), states, actions)
+    table = table_from_columns(columns.one_model(select), states, actions)
     return table, _facts(facts, table.states, first if states else 0)
 
 

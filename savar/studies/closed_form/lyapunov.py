@@ -103,7 +103,7 @@ class ExactLyapunov:
             factors |= Counter({root_sums(f, h): power})
         return factors
 
-    def _forecast(self, outputs: int, jordan_size: int) -> tuple[float, float]:
+    def _cost(self, outputs: int, jordan_size: int) -> tuple[float, float]:
         """Roughly, the products of coefficients that `outputs` results take, and their digits."""
         pairs = list(self._factor_pairs(jordan_size))
         degree = sum(_count_sums(f, h) * power for f, h, power in pairs)
@@ -123,10 +123,10 @@ class ExactLyapunov:
         return degree * terms * (stepping / 4 + combining), bits * math.log10(2)
 
     def require_affordable(self, outputs: int) -> None:
-        """Refuse a request from its forecast cost; the cheaper forecast comes first."""
-        operations, digits = self._forecast(outputs, 1)
+        """Refuse a request from its expected cost; the estimate that is quicker comes first."""
+        operations, digits = self._cost(outputs, 1)
         if operations <= MAX_OPERATIONS and digits <= MAX_DIGITS:
-            operations, digits = self._forecast(outputs, self._jordan_size)
+            operations, digits = self._cost(outputs, self._jordan_size)
         if digits > MAX_DIGITS:
             raise TooLargeError(
                 f"This formula would hold integers of about {digits:,.0f} digits, and the limit "

@@ -200,7 +200,7 @@ def _if_tied(
         lin = linearize(model, algorithm)
         if not lin.ties_matter:
             return unchanged
-        tied = lin.optimal_gain(best.error)
+        tied = OptimalGain.of(lin, best.error)  # without its AMSE, which takes as long again
     except SavarError:
         cause = f"{doubt}, and savar has no limit law for that case here, so the gain errs high."
         return _Ties(2 * best.gain, best.min_gain, (Finding("possible ties", cause, ""),))
