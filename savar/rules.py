@@ -31,8 +31,10 @@ def soft_q(t, Q, *, tau=1.0):
     >>> import savar
     >>> rule = savar.rules.soft_q(tau=10)
     """
-    top = Q.max(t.next_state)
-    ahead = top + tau * np.log(np.exp((Q[t.next_state] - top) / tau).sum())
+    top, total = Q.max(t.next_state), 0.0
+    for value in Q[t.next_state]:  # Array arithmetic would allocate.
+        total += np.exp((value - top) / tau)
+    ahead = top + tau * np.log(total)
     Q.step(t.state, t.action, t.reward + t.discount * ahead - Q[t.state, t.action])
 
 
