@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -30,7 +30,6 @@ from savar.theory.selection import DENSE_STATES
 Pair = tuple[Any, Any]
 
 SHOWN = 5
-BY_VARIANCE, BY_NOISE = "Σ∞", "Σ_Δ"
 _MOST_TIED_PAIRS = 200  # above this, the limit under ties takes too long for a first look
 
 
@@ -47,17 +46,14 @@ class Audit(Summary):
     findings: tuple[Finding, ...]
     largest_variances: dict[str, float]
     ranked_by: str | None
+    unreachable_states: list[Any]  # by any action from the start; for TD, by the policy
+    ties: dict[Any, tuple[Any, ...]]  # the tied optimal actions of each state that has any
+    smallest_gap: tuple[Pair, float] | None  # the nearest to optimal of the actions that are not
+    rarest_pair: tuple[Pair, float] | None  # of those that are visited, with its share of the steps
+    recurrent_classes: list[list[Any]] | None  # where the optimal policy stays for ever
     _layout: Layout
-    _values: ActionValues | None
-    _pi: Floats | None
-
-    @cached_property
-    def unreachable_states(self) -> list[Any]:
-        """Those that no action leads to from the start. For TD, that the policy never reaches."""
-        mdp = self._layout.mdp
-        left_out = np.ones(mdp.n_states, dtype=bool)
-        left_out[self._layout.dynamics.states] = left_out[mdp.terminal] = False
-        return [mdp.states[state] for state in np.flatnonzero(left_out).tolist()]
+    _unvisited: Ints
+    _noiseless: Ints
 
     @cached_property
     def unvisited_pairs(self) -> list[Pair]:
@@ -69,59 +65,6 @@ class Audit(Summary):
         """Those whose outcomes all have the same temporal difference at θ*."""
         return [self._layout.pair_label(pair) for pair in self._noiseless]
 
-    @cached_property
-    def ties(self) -> dict[Any, tuple[Any, ...]]:
-        """The tied optimal actions of each state that has any."""
-        return self._layout.actions_by_state(self._tied)
-
-    @cached_property
-    def smallest_gap(self) -> tuple[Pair, float] | None:
-        """The action that comes nearest to optimal without being so, and by how much it misses."""
-        return None if self._values is None else self._least_positive(self._values.gaps)
-
-    @cached_property
-    def rarest_pair(self) -> tuple[Pair, float] | None:
-        """The least visited of those that are visited, and its share of the steps."""
-        return None if self._pi is None else self._least_positive(self._pi)
-
-    @cached_property
-    def recurrent_classes(self) -> list[list[Any]] | None:
-        """The sets of states in which the optimal policy stays for ever, with no episode's end."""
-        if self._values is None:
-            return None
-        dynamics, states = self._layout.dynamics, self._layout.mdp.states
-        S = dynamics.selector(dynamics.uniform_over(self._values.optimal))
-        classes, closed = communicating_classes(S @ dynamics.transitions)
-        closed &= np.bincount(classes, S @ dynamics.termination, len(closed)) == 0
-        members: dict[int, list[Any]] = {}
-        inside = closed[classes]
-        for label, state in zip(classes[inside], dynamics.states[inside].tolist(), strict=True):
-            members.setdefault(label, []).append(states[state])
-        return list(members.values())
-
-    @cached_property
-    def _unvisited(self) -> Ints:
-        return np.flatnonzero([] if self._pi is None else self._pi == 0)
-
-    @cached_property
-    def _noiseless(self) -> Ints:
-        if self._values is None:
-            return np.flatnonzero([])
-        dynamics = self._layout.dynamics
-        noisy = (self._values.temporal_differences != 0) | (dynamics.cost_std > 0)
-        return np.flatnonzero(dynamics.expectation(noisy) == 0)
-
-    @cached_property
-    def _tied(self) -> Ints:
-        if self._values is None:
-            return np.flatnonzero([])
-        return np.flatnonzero(self._layout.dynamics.uniform_over(self._values.optimal) % 1)
-
-    def _least_positive(self, per_pair: Floats) -> tuple[Pair, float] | None:
-        positive = np.where(per_pair > 0, per_pair, np.inf)
-        pair = int(np.argmax(positive <= positive.min() * (1 + 1e-12)))  # the first of equals
-        return (self._layout.pair_label(pair), float(per_pair[pair])) if per_pair[pair] else None
-
     def headline(self) -> str:
         verb = "applies" if self.applies else "does not apply"
         verdict = f"The theory of {self._layout.rule.name} {verb} to this model."
@@ -130,15 +73,15 @@ class Audit(Summary):
     def rows(self) -> list[tuple[str, Any]]:
         layout = self._layout
         rows = [("unreachable states", first_few(self.unreachable_states))]
-        if self._pi is not None:
+        if self.rarest_pair:
             rows.append(("never visited", layout.name_pairs(self._unvisited)))
             rows.append(("rarest pair", _at(self.rarest_pair, "π = ")))
-        if self._values is not None:
+        if self.recurrent_classes is not None:
             if not layout.evaluates_policy:
                 tied = [f"{_set(tied)} in state {state}" for state, tied in self.ties.items()]
                 rows.append(("tied actions", first_few(tied, shown=3)))
                 rows.append(("smallest action gap", _at(self.smallest_gap, "")))
-            classes = first_few([_set(states) for states in self.recurrent_classes or []], shown=3)
+            classes = first_few([_set(states) for states in self.recurrent_classes], shown=3)
             rows.append(("recurrent classes", classes or "none: the episodes end"))
             rows.append(("noiseless pairs", layout.name_pairs(self._noiseless)))
         if shares := self.largest_variances.items():
@@ -191,7 +134,7 @@ def audit(mdp: MDP, algorithm: Algorithm | None = None) -> Audit:
     with _noting(refusals):
         behavior = visiting.behavior_of(layout, lambda: (values or mdp.optimal_values).gaps)
         pi = visiting.visit_rates(layout, behavior)
-    return Audit(False, tuple(dict.fromkeys(refusals)), {}, None, layout, values, pi)
+    return Audit(False, tuple(dict.fromkeys(refusals)), {}, None, **_facts(layout, values, pi))
 
 
 def audit_of(lin: Linearization, variances: Floats | None = None) -> Audit:
@@ -201,15 +144,53 @@ def audit_of(lin: Linearization, variances: Floats | None = None) -> Audit:
     if has_few_states(lin):
         with _noting(findings):
             findings += lin.findings
-            if variances is None and not (lin.ties_matter and problem.size > _MOST_TIED_PAIRS):
-                variances = _best_variances(lin)
+            is_slow = lin.ties_matter and problem.size > _MOST_TIED_PAIRS
+            if variances is None and not is_slow and lin.min_gain < math.inf:
+                with suppress(InfiniteVarianceError):
+                    variances = lin.variances(choose_schedule(lin, None, "full"))
             findings += filter(None, [dominant_pair(lin)])
-    ranked_by, diagonal = (
-        (BY_NOISE, lin.system.noise) if variances is None else (BY_VARIANCE, variances)
-    )
+    ranked_by, diagonal = ("Σ_Δ", lin.system.noise) if variances is None else ("Σ∞", variances)
     total = float(diagonal.sum())
     shares = {name: float(value) / total for name, value in largest(problem, diagonal).items()}
-    return Audit(True, tuple(findings), shares, ranked_by, problem, problem.values, problem.pi)
+    facts = _facts(problem, problem.values, problem.pi)
+    return Audit(True, tuple(findings), shares, ranked_by, **facts)
+
+
+def _facts(layout: Layout, values: ActionValues | None, pi: Floats | None) -> dict[str, Any]:
+    """The fields of an audit that need no limit law."""
+    mdp, dynamics = layout.mdp, layout.dynamics
+    left_out = np.setdiff1d(np.arange(mdp.n_states), np.append(dynamics.states, mdp.terminal))
+    greedy, noiseless = np.zeros(0), np.zeros(0)
+    if values is not None:
+        greedy = dynamics.uniform_over(values.optimal)
+        noisy = (values.temporal_differences != 0) | (dynamics.cost_std > 0)
+        noiseless = dynamics.expectation(noisy) == 0
+    return {
+        "unreachable_states": [mdp.states[state] for state in left_out.tolist()],
+        "ties": layout.actions_by_state(np.flatnonzero(greedy % 1)),
+        "smallest_gap": None if values is None else _least_positive(layout, values.gaps),
+        "rarest_pair": None if pi is None else _least_positive(layout, pi),
+        "recurrent_classes": None if values is None else _recurrent_classes(layout, greedy),
+        "_layout": layout,
+        "_unvisited": np.flatnonzero([] if pi is None else pi == 0),
+        "_noiseless": np.flatnonzero(noiseless),
+    }
+
+
+def _least_positive(layout: Layout, per_pair: Floats) -> tuple[Pair, float] | None:
+    positive = np.where(per_pair > 0, per_pair, np.inf)
+    pair = int(np.argmax(positive <= positive.min() * (1 + 1e-12)))  # the first of equals
+    return (layout.pair_label(pair), float(per_pair[pair])) if per_pair[pair] else None
+
+
+def _recurrent_classes(layout: Layout, policy: Floats) -> list[list[Any]]:
+    dynamics, members = layout.dynamics, dict[int, list[Any]]()
+    S = dynamics.selector(policy)
+    classes, closed = communicating_classes(S @ dynamics.transitions)
+    inside = (closed & (np.bincount(classes, S @ dynamics.termination, len(closed)) == 0))[classes]
+    for label, state in zip(classes[inside], dynamics.states[inside].tolist(), strict=True):
+        members.setdefault(label, []).append(layout.mdp.states[state])
+    return list(members.values())
 
 
 def has_few_states(lin: Linearization) -> bool:
@@ -220,20 +201,9 @@ def has_few_states(lin: Linearization) -> bool:
 def largest(layout: Layout, per_entry: Floats) -> dict[str, float]:
     """The few largest positive values, by the label of their entry of θ."""
     order = [i for i in np.argsort(-per_entry, kind="stable")[:SHOWN] if per_entry[i] > 0]
-    if layout.features is None and layout.rule.blocks == (
-        Block(),
-    ):  # `labels` would name every pair
+    if layout.features is None and layout.rule.blocks == (Block(),):  # `labels` names every pair
         return {layout.name_pairs([i]): float(per_entry[i]) for i in order}
     return {layout.labels[i]: float(per_entry[i]) for i in order}
-
-
-def _best_variances(lin: Linearization) -> Floats | None:
-    if lin.min_gain == math.inf:
-        return None
-    try:
-        return lin.variances(choose_schedule(lin, None, "full"))
-    except InfiniteVarianceError:
-        return None
 
 
 @contextmanager

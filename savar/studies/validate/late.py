@@ -45,7 +45,7 @@ def late_runs(experiment: Experiment) -> LateRuns | None:
 
 def _leap(experiment: Experiment, plan: LeapPlan) -> LateRuns:
     lin, problem, step = experiment.lin, plan.problem, experiment.schedule.in_the_limit()
-    visited = plan.rates > 0
+    n, visited = experiment.n, plan.rates > 0
     ticks = plan.rates[visited] if problem.counts_visits else np.ones(visited.sum())  # in a step
 
     # A slower step's law is proportional to its gain, and a constant step is the slowest of them.
@@ -75,9 +75,7 @@ def _leap(experiment: Experiment, plan: LeapPlan) -> LateRuns:
     leaping = LeapingRuns(plan, late, batch, leap_keys(seed, range(runs))[0], math.inf)
     _move_to_the_start(leaping, draws * shrink * START ** (-exponent / 2))
     leaping.advance_to(end, lambda _: None)
-    scale = (
-        problem.mdp.sign * math.sqrt(experiment.n) * (end / experiment.n) ** (exponent / 2) / shrink
-    )
+    scale = problem.mdp.sign * math.sqrt(n) * (end / n) ** (exponent / 2) / shrink
     return LateRuns(experiment.measure.terms(leaping.error() * scale), e_folds * forgetting)
 
 

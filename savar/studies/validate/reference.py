@@ -35,7 +35,7 @@ class Reference(NamedTuple):
 
 
 def reference_for(experiment: Experiment, given: Sample) -> Reference | None:
-    """None where n is too large to forecast, or a chain is not yet its linear recursion."""
+    """None where n is too large to forecast, or no linear recursion describes a chain yet."""
     problem, starts, n = experiment.lin.problem, experiment.starts, experiment.n
     if problem is None:
         return _recursion(experiment, given)
@@ -100,14 +100,13 @@ def _origin(experiment: Experiment, given: Sample) -> tuple[str, int, Floats] | 
         return None
     origins = [] if experiment.starts is None else [("theta0", 0, experiment.starts)]
     if (k := given.earlier()) is not None:
-        origins.append(
-            (f"the iterates at step {given.steps[k]:,}", given.steps[k], given.theta[:, k])
-        )
+        first = int(given.steps[k])
+        origins.append((f"the iterates at step {first:,}", first, given.theta[:, k]))
     for name, first, starts in origins or [("θ* (no theta0 was given)", 0, lin.theta_star[None])]:
         errors = starts - lin.theta_star
         squares = np.mean(errors**2, axis=0) + schedule.at(first + 1) ** 2 * system.noise
         if math.sqrt(squares.max()) <= system.linear_within:
-            return name, int(first), errors
+            return name, first, errors
     return None
 
 

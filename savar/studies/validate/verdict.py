@@ -126,17 +126,17 @@ class Judge:
     def _by_late_runs(self) -> Ruling | None:
         if (late := late_runs(self.experiment)) is None:
             return None
-        self.late = mean_and_error(squared_norms(late.errors))
         drifts = self._misses_the_limit(late.errors, slack=2)
+        is_wrong = drifts or not is_fixed_point(self.experiment)
+        if late.relaxations < 1 and not is_wrong:  # A wrong law would not have shown.
+            return None
+        self.late = mean_and_error(squared_norms(late.errors))
         seen = f"Runs that leap on from the predicted law at n = {START:.0e}"
         size = f"they end at {with_error(*self.late)}, on the scale of the prediction"
-        if drifts or not is_fixed_point(self.experiment):
+        if is_wrong:
             fault = "drift from it in size or shape" if drifts else "are not centred on θ*"
             blame = "So the theory, or the simulator, is wrong here."
             return DISAGREES, f"{seen} {fault}: {size}. {blame}"
-        if late.relaxations < 1:  # A wrong law would not have shown.
-            self.late = None
-            return None
         outlook = "Use more steps: forecast() says how many."
         if self.experiment.schedule.exponent == 0:
             outlook = "It is the limit of small steps, so use a smaller one."
