@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from command import savar_command, savar_json
 from numpy.testing import assert_allclose
-from rule_models import episodic, policy_for
+from rule_models import continuing, episodic, policy_for
 from user_rules import double, watkins
 
 import savar
@@ -22,6 +22,7 @@ def test_where_there_is_no_law_the_forecast_leaps_to_the_limit():
     assert abs(ahead.mse[-1] - right) < 4 * ahead.mse_standard_error[-1] < 0.25 * right
 
 
+@pytest.mark.slow
 def test_errors_are_measured_from_the_limit_that_the_start_leads_to():
     @savar.rule
     def bistable(t, x: savar.Scalar):
@@ -65,7 +66,7 @@ def test_leaps_follow_a_behavior_that_follows_theta():
 
 
 def test_validate_tells_a_far_start_from_a_wrong_prediction():
-    mdp, size = episodic(cost_std=0.5), {"steps": 5000, "runs": 400}
+    mdp, size = continuing(gamma=0.5), {"steps": 5000, "runs": 400}
     wrong = savar.linearize(mdp, savar.QLearning(sampling=savar.IID([0.1, 0.1, 0.1, 0.7])))
     assert savar.validate(mdp, watkins(), **size).verdict == "agrees"
     assert savar.validate(mdp, watkins(), theta0=1e4, **size).verdict == "not yet asymptotic"

@@ -38,9 +38,15 @@ def assert_same_law(mdp, ours, theirs):
     return found, right
 
 
-@pytest.mark.parametrize("clock", ["visits", "global"])
-@pytest.mark.parametrize("ends", [False, True])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("seed", "ends", "clock"),
+    [  # The quick half has every pair of choices.
+        pytest.param(seed, ends, clock, marks=[pytest.mark.slow] * ((seed + ends + k) % 2))
+        for seed in range(2)
+        for ends in (False, True)
+        for k, clock in enumerate(["visits", "global"])
+    ],
+)
 def test_the_built_in_rules_rewritten(seed, ends, clock):
     mdp, exploring = random_model(seed, ends), savar.Trajectory(savar.EpsilonGreedy(0.3))
     assert_same_law(mdp, watkins(clock=clock), savar.QLearning(clock=clock))

@@ -19,6 +19,7 @@ RELATIVE = RelativeQLearning()
 SHORT = {"steps": 30_000, "runs": 400}
 COIN = MDP.from_outcomes([(0, 0, 0.5, 0, 1), (0, 0, 0.5, 0, -1)], gamma=0.9, maximize=True)
 TIED = twins()
+SMALL = examples.garnet(3, 2, gamma=0.5, rng=3)
 NOISELESS = MDP([[[0, 1], [1, 0]], [[1, 0], [0, 1]]], cost=[[1, 3], [2, 5]], gamma=0.5)
 
 
@@ -82,7 +83,8 @@ def test_it_is_convicted_under_any_step_while_the_start_still_hides_it(monkeypat
 def test_a_rule_that_cannot_leap_gets_no_excuse_once_it_has_settled(monkeypatch):
     right = one_step.outcome_variance
     monkeypatch.setattr(one_step, "outcome_variance", lambda problem: 2 * right(problem))
-    check = savar.validate(COIN, savar.Zap(QLearning()), steps=3000, runs=300)
+    start = savar.linearize(SMALL).theta_star
+    check = savar.validate(SMALL, savar.Zap(QLearning()), steps=20_000, runs=200, theta0=start)
     assert check.verdict == "inconclusive"
     assert "may be wrong" in check.explanation
 
@@ -180,9 +182,6 @@ def test_without_noise_the_error_must_vanish():
     )
     check = savar.validate(NOISELESS, QLearning(), 5.0, steps=10**4, iterates=noisy)
     assert check.verdict == "disagrees"
-
-
-SMALL = examples.garnet(3, 2, gamma=0.5, rng=3)
 
 
 @pytest.mark.parametrize(
