@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from savar.numerics.jit import part
-from savar.problem.schedules import Geometric, Schedule
+from savar.problem.schedules import Constant, Geometric, Schedule
 from savar.simulation.state import per_batch, per_run
 
 MEMO_SIZE = 2**13
@@ -15,21 +15,23 @@ _MEMO = np.dtype([("k", np.float64), ("alpha", np.float64)], align=True)
 
 @part
 class Clock(NamedTuple):
-    """α at the count k: the entry's visits, the episode's number, or the step n."""
+    """α at the count k: the entry's visits, the episode's number, or the step n.
+
+    Harmonic and constant steps share one compiled loop, and the others a second.
+    """
 
     keeps_visits: bool
     by_visits: bool
     by_episodes: bool
     episode: np.ndarray  # [run] the number of the current one, kept only if it sets the step
-    harmonic: bool
-    constant: bool
-    geometric: bool
+    rational: bool  # whether α is gain/(pace·k + offset): a harmonic step, or a constant one
     gain: float
+    pace: float
     offset: float
     exponent: float
     log_rate: float
     floor: float
-    last_count: float  # from which a geometric step stays as it is
+    last_count: float  # from which the step stays as it is
     memo: np.ndarray  # [k mod MEMO_SIZE] α, since a power is slow and the runs meet the same k
 
     def tick(self, theta: Any, run: int, entry: int) -> None:
@@ -41,24 +43,19 @@ class Clock(NamedTuple):
             self.episode[run] += restarts
 
     def step_at(self, k: float) -> float:
-        if self.harmonic:
-            return self.gain / (k + self.offset)
-        if self.constant:
-            return self.gain
-        if self.geometric:
-            return max(
-                self.floor, self.gain * math.exp(self.log_rate * (min(k, self.last_count) - 1))
-            )
-        return self.gain / (k + self.offset) ** self.exponent
+        if self.rational:
+            return self.gain / (self.pace * k + self.offset)
+        if self.exponent:
+            return self.gain / (k + self.offset) ** self.exponent
+        return max(self.floor, self.gain * math.exp(self.log_rate * (min(k, self.last_count) - 1)))
 
     def rate(self, theta: Any, run: int, n: int, coordinate: int) -> float:
         k = self.episode[run] if self.by_episodes else float(n)
         if self.by_visits:
             k = theta.visits_to(run, coordinate)
-        if self.harmonic or self.constant:
+        if self.rational:
             return self.step_at(k)
-        if self.geometric:
-            k = min(k, self.last_count)
+        k = min(k, self.last_count)
         memo = self.memo[np.int64(k) & (MEMO_SIZE - 1)]
         if memo.k != k:
             memo.k, memo.alpha = k, self.step_at(k)
@@ -93,27 +90,27 @@ class BlockClock(NamedTuple):
 
 def clock_for(schedule: Schedule, counts: str, keeps_visits: bool = False) -> Clock:
     """`counts` is "visits", "global" or "episodes". Visits are kept if asked for, or needed."""
-    geometric = isinstance(schedule, Geometric)
-    harmonic, constant = schedule.exponent == 1, schedule.exponent == 0 and not geometric
-    by_visits = counts == "visits" and not constant
-    log_rate, floor = 0.0, 0.0
+    constant = isinstance(schedule, Constant)
+    rational = constant or schedule.exponent == 1
+    keeps_visits |= counts == "visits" and not constant
+    log_rate, floor, last_count = 0.0, 0.0, math.inf
     if isinstance(schedule, Geometric):
         log_rate, floor = math.log(schedule.rate), max(schedule.floor, 1e-200 * schedule.start)
-    memo = np.empty(0 if harmonic or constant else MEMO_SIZE, _MEMO)
+        last_count = 2 + math.log(floor / schedule.gain) // log_rate if log_rate else 1.0
+    memo = np.empty(0 if rational else MEMO_SIZE, _MEMO)
     memo["k"] = -1
     return Clock(
-        keeps_visits=keeps_visits or by_visits,
-        by_visits=by_visits,
+        keeps_visits=keeps_visits,
+        by_visits=keeps_visits and counts == "visits",
         by_episodes=counts == "episodes",
         episode=per_run(1.0),
-        harmonic=harmonic,
-        constant=constant,
-        geometric=geometric,
+        rational=rational,
         gain=schedule.gain,
-        offset=schedule.offset or 0.0,
+        pace=0.0 if constant else 1.0,
+        offset=1.0 if constant else schedule.offset or 0.0,
         exponent=schedule.exponent,
         log_rate=log_rate,
         floor=floor,
-        last_count=2 + math.log(floor / schedule.gain) // log_rate if log_rate else 1.0,
+        last_count=last_count,
         memo=per_batch(memo),
     )

@@ -157,7 +157,7 @@ class LeapingRuns:
             for mark, (mean, taken) in batch.means().items()
         }
         self.rule = replicate(plan.rule, runs)
-        self.clock = replicate(clock_for(schedule, problem.clock), runs)
+        self.clock = replicate(clock_for(schedule, problem.clock, keeps_visits=True), runs)
         self.state = loop.State(
             error=error,
             pending=np.zeros(error.shape),

@@ -46,3 +46,9 @@ class Family:
         first = self.largest if first > 0.98 * self.largest else first
         moves = [(1, 0), (-1, 0), (0, 1), (0, -1), (1, -1)]
         return [self.schedule(gain * stride**i, first * stride ** (1.6 * j)) for i, j in moves]
+
+
+def are_alike(one: Schedule, other: Schedule) -> bool:
+    """Whether they differ only by the rounding of their digits."""
+    pairs = (one.gain, other.gain), (one.at(1), other.at(1))
+    return type(one) is type(other) and all(math.isclose(a, b, rel_tol=0.03) for a, b in pairs)

@@ -17,6 +17,7 @@ from savar.studies.forecast.route import Sample
 SHARE_OF_LOSS = 0.5  # A policy is about as good if it loses this much more than the best one,
 SHARE_OF_STAKE = 0.0025  # or this share of what there is to lose,
 CHANCE = 1.5  # or this many standard errors more.
+BEATEN = 3.0  # standard errors
 SIMPLICITY = 0.97
 EVALUATED_STATES = 2**13  # over the policies whose loss is found, for each 32 runs
 
@@ -96,6 +97,19 @@ class Ranking:
             return by_loss
         good = [trial for trial in ordered if self._is_about_as_good(trial, by_loss[0])]
         return good + [trial for trial in by_loss if trial not in good]
+
+    def contenders(self, trials: list[Trial]) -> list[Trial]:
+        """The same, best first, without those that the runs so far show to be worse."""
+        best, *others = self(trials)
+        if not self.loses_next_to_nothing(best):  # Policies decide, and need all their runs.
+            return [best, *others]
+        return [best, *(each for each in others if not self._errs_more(each, best))]
+
+    def _errs_more(self, trial: Trial, best: Trial) -> bool:
+        both = slice(min(trial.sample.runs, best.sample.runs))
+        own, least = (each.sample.last.squares[both] + self._negligible for each in (trial, best))
+        excess, error = mean_and_error(np.log(own / least))
+        return trial.mse > best.mse and excess > BEATEN * error
 
     def _is_about_as_good(self, trial: Trial, best: Trial) -> bool:
         both = slice(min(len(trial.losses), len(best.losses)))

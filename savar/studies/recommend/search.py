@@ -17,7 +17,7 @@ from savar.studies.defaults import before_averaging
 from savar.studies.forecast.forecaster import BlowUpError, Forecaster, Precision
 from savar.studies.forecast.reading import TOLERANCE, is_level
 from savar.studies.forecast.route import Route, Sample
-from savar.studies.recommend.candidates import Family
+from savar.studies.recommend.candidates import Family, are_alike
 from savar.studies.recommend.ranking import Ranking, Trial
 from savar.theory.linearization import Linearization
 
@@ -154,20 +154,35 @@ class Search:
         return self.forecaster.planner.route(schedule, self._points, seed, *self._allowance)
 
     def _try(self, schedules: list[Schedule]) -> list[Trial]:
-        """Run those that are new, without the checks. Gives all that have not blown up so far."""
-        if routes := [
-            self._route(each) for each in dict.fromkeys(schedules) if each not in self._trials
-        ]:
-            if not self._trials:
-                runs = self.forecaster.effort * TRIAL_WORK / max(route.work for route in routes)
-                usual = min(USUAL_RUNS, max(4 * runs, FEWEST_RUNS))
-                self._runs = 2 ** int(math.log2(np.clip(runs, usual, MOST_RUNS)))
-                if self._brief:
-                    self._runs = max(self._runs // 2, FEWEST_RUNS)
-            for sample in self.forecaster.run(routes, range(self._runs), checked=False):
-                sound = self._is_tame(sample) and not sample.exhausted
-                self._trials[sample.route.schedule] = Trial(self.problem, sample) if sound else None
-        return [trial for trial in self._trials.values() if trial]
+        """Race those that are new, without the checks. Gives all that have not blown up so far.
+
+        Each gets a quarter of its runs, and the rest only if it may still be the best.
+        """
+        routes: list[Route] = []
+        for schedule in schedules:
+            known = [*self._trials, *(route.schedule for route in routes)]
+            if not any(are_alike(schedule, each) for each in known):
+                routes.append(self._route(schedule))
+        if not self._trials:
+            runs = self.forecaster.effort * TRIAL_WORK / max(route.work for route in routes)
+            usual = min(USUAL_RUNS, max(4 * runs, FEWEST_RUNS))
+            runs = 2 ** int(math.log2(np.clip(runs, usual, MOST_RUNS)))
+            self._runs = max(runs // 2 if self._brief else runs, FEWEST_RUNS)
+        first = max(self._runs // 4, FEWEST_RUNS)
+        self._add_runs(routes, range(first))
+        while trials := [each for each in self._trials.values() if each]:
+            samples = (each.sample for each in self.ranking.contenders(trials))
+            if not (routes := [each.route for each in samples if each.runs < self._runs]):
+                break
+            self._add_runs(routes, range(first, self._runs))
+        return trials
+
+    def _add_runs(self, routes: list[Route], runs: range) -> None:
+        for sample in self.forecaster.run(routes, runs, checked=False) if routes else ():
+            if earlier := self._trials.get(sample.route.schedule):
+                sample = Sample.joined([earlier.sample, sample])
+            sound = self._is_tame(sample) and not sample.exhausted
+            self._trials[sample.route.schedule] = Trial(self.problem, sample) if sound else None
 
     def _descend(self) -> None:
         """Where the policy decides, the walk also sets out from the best policy."""
@@ -194,15 +209,17 @@ class Search:
                 stride = math.sqrt(2)
 
     def _final(self) -> list[Schedule]:
-        """The leaders get more runs, and the checks."""
+        """The leaders get more runs, and the checks, without which leaps may have misled."""
         trials, ranking = self._try([]), self.ranking
         ranked = ranking(trials)
-        leaders = ranked[:FINALISTS]
+        leapt = any(each.sample.route.simulated < self.budget for each in trials)
+        leaders = (ranked if leapt else ranking.contenders(trials))[:FINALISTS]
         if ranked[0] is not (least_mse := ranking.by_mse(trials)[0]):
             leaders += ranking.by_loss(trials)[:2]
         finals, refusal = [], None
         precision = Precision(runs=FINAL_FACTOR * self._runs)
-        for trial in (each for each in trials if each in leaders):
+        is_decided = len(leaders) == 1 and not leapt
+        for trial in (each for each in trials if each in leaders and not is_decided):
             try:
                 schedule = trial.sample.route.schedule
                 sample = self.forecaster.sample(schedule, self._points, precision, purpose=DECIDING)
