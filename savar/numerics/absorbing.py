@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from savar.errors import TooLargeError
-from savar.numerics.arrays import EPS, Floats, Ints, is_constant
+from savar.numerics.arrays import EPS, Bools, Floats, Ints, is_constant
 
 SMALL = 160  # states; up to here dense arithmetic beats the overhead of sparse matrices
 WIDEST_CUT = 3000  # states; elimination fills in a dense block about this wide
@@ -80,22 +80,27 @@ class AbsorbingChain:
         return flat.astype(float, copy=False).reshape(n, n)
 
     @cached_property
-    def widths(self) -> Floats:
-        """[n] how many entries of each row elimination may fill in. It costs Σ width² operations.
+    def _hubs(self) -> Bools:
+        """The states with very many links. Eliminated last, they add one row and column each."""
+        return np.bincount(np.append(self.source, self.target), minlength=self.size) > HUB_DEGREE
 
-        They are those of a narrow envelope. Hubs are eliminated last, and add one to every row.
-        """
-        n, widths = self.size, np.zeros(self.size)
+    @cached_property
+    def _without_hubs(self) -> "AbsorbingChain":
+        local = ~(self._hubs[self.source] | self._hubs[self.target])
+        moves = self.source[local], self.target[local], self.weight[local]
+        return AbsorbingChain(*moves, np.ones(self.size))
+
+    @cached_property
+    def widths(self) -> Floats:
+        """[n] the rows of a narrow envelope, which elimination fills in with Σ width² work."""
+        widths = np.zeros(self.size)
         if self._is_triangular or np.diff(self.moves.indptr).max() <= 1:
             return widths
-        graph = self.moves + self.moves.T
-        local = np.diff(graph.indptr) <= HUB_DEGREE
-        if local.any():
-            graph = graph[local][:, local]
-            place = np.argsort(sparse.csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
-            rows, columns = graph.nonzero()
-            np.maximum.at(widths, rows, (place[rows] - place[columns]).astype(float))
-        return widths + (n - local.sum())
+        graph = self._without_hubs.moves + self._without_hubs.moves.T
+        place = np.argsort(sparse.csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
+        rows, columns = graph.nonzero()
+        np.maximum.at(widths, rows, (place[rows] - place[columns]).astype(float))
+        return widths + self._hubs.sum()
 
     @property
     def can_factorize(self) -> bool:
@@ -182,12 +187,18 @@ class AbsorbingChain:
     @cached_property
     def sparse_factors(self) -> Callable[..., Floats]:
         """The same by sparse LU, whose pivots stay put even where some absorption is negative."""
-        order = "NATURAL" if self._is_triangular else "COLAMD"
+        lu = partial(sparse.linalg.splu, diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+        matrix, method = self.matrix.T, "NATURAL" if self._is_triangular else "MMD_AT_PLUS_A"
+        order: Any = slice(None)
+        place = order
+        if self._hubs.any() and not self._is_triangular:  # Minimum degree takes n² steps on a hub.
+            order = np.lexsort((lu(self._without_hubs.matrix.T, method).perm_c, self._hubs))
+            matrix, method, place = matrix[order][:, order], "NATURAL", np.argsort(order)
         try:
-            lu = sparse.linalg.splu(self.matrix.T, order, diag_pivot_thresh=0.0)
+            solve = lu(matrix, method).solve
         except RuntimeError:
             return lambda b, transpose=False: np.full(b.shape, np.nan)
-        return lambda b, transpose=False: lu.solve(b, "N" if transpose else "T")
+        return lambda b, transpose=False: solve(b[order], "N" if transpose else "T")[place]
 
 
 def subtraction_free_inverse(moves: Floats, absorption: Floats) -> Floats:

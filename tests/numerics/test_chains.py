@@ -142,3 +142,14 @@ def test_dense_banded_and_sparse_factors_solve_both_ways(n, reach):
     solve, matrix, planted = chain.factors, chain.matrix.toarray(), rng.random(n)
     np.testing.assert_allclose(solve(matrix @ planted), planted, rtol=1e-10)
     np.testing.assert_allclose(solve(planted @ matrix, transpose=True), planted, rtol=1e-10)
+
+
+def test_a_long_queue_that_resets_does_not_fill_in():
+    """If the hub were eliminated early, the factors would have 10⁹ entries."""
+    n, rng = 50_000, np.random.default_rng(4)
+    source = np.arange(n).repeat(3)
+    target = np.column_stack([np.arange(n) - 1, np.arange(n) + 1, np.zeros(n, int)]).clip(0).ravel()
+    chain = AbsorbingChain.from_moves(source, target, rng.random(3 * n) / 4, np.full(n, 0.1))
+    planted = rng.random(n)
+    np.testing.assert_allclose(chain.solve(chain.matrix @ planted), planted, atol=1e-10)
+    np.testing.assert_allclose(chain.solve(planted @ chain.matrix, True), planted, atol=1e-10)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from numpy.linalg import norm
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, bicgstab, lgmres
 
@@ -65,7 +66,7 @@ class Resolvent:
     def mixes_fast(self) -> bool:
         """Whether Krylov iteration is quick even without the help of the discount."""
         z = max(1e-6 - float(self.absorption.min()), -0.99)
-        b = np.random.default_rng(0).standard_normal(self.n_states)
+        b = np.random.default_rng(0).standard_normal((self.n_states, 1))
         return self._iterate(z, b, False, 1e-8, FAST_MIXING_ITERATIONS) is not None
 
     @cached_property
@@ -126,12 +127,9 @@ class Resolvent:
         most = MAX_ITERATIONS if self.mixes_fast else most
 
         def solve(block: Floats, transposed: bool) -> Floats:
-            solution = np.zeros_like(block)
-            for k in np.flatnonzero(block.any(axis=0)):
-                if (x := self._iterate(z, block[:, k], transposed, tolerance, most)) is None:
-                    raise self._too_slow(most)
-                solution[:, k] = x
-            return solution
+            if (x := self._iterate(z, block, transposed, tolerance, most)) is None:
+                raise self._too_slow(most)
+            return x
 
         return solve
 
@@ -146,34 +144,35 @@ class Resolvent:
             "Use a smaller gamma, a larger gain or a coarser model.",
         )
 
-    @cached_property
-    def _first_guess(self) -> Floats:
-        """BiCGSTAB breaks down from a sparse first residual, which a dense guess prevents."""
-        return np.random.default_rng(1).standard_normal(self.n_states) * 0.1 / self.n_states**0.5
-
     def _iterate(
-        self, z: float, b: Floats, transposed: bool, tolerance: float, iterations: int
+        self, z: float, block: Floats, transposed: bool, tolerance: float, iterations: int
     ) -> Floats | None:
-        """By BiCGSTAB, which is cheap, and then by LGMRES where that stalls; None if both fail."""
+        """BiCGSTAB takes all columns as one vector, and LGMRES any that it leaves. None if slow."""
 
         def times(x: Floats) -> Floats:
-            return (1 + z) * x - self.step(self.M, x, transposed)
+            columns = x.reshape(self.n_states, -1)
+            return (1 + z) * x - self.step(self.M, columns, transposed).reshape(x.shape)
 
-        operator = LinearOperator(self.M.shape, times, dtype=float)
-        norm = np.linalg.norm(b)
-        b = b / norm
+        def operator(size: int) -> LinearOperator:
+            return LinearOperator((size, size), times, dtype=float)
+
+        def converges(x: Floats, b: Floats) -> bool:
+            directions: list[Floats] = []
+            for _ in range((iterations - 2 * CHEAP_ITERATIONS) // RESTART):
+                # Beside a slow mode x is large, and its rounding alone leaves this much.
+                if norm(b - times(x)) <= 2 * tolerance + 20 * EPS * norm(x) < 1e-3:
+                    return True
+                options = {"rtol": tolerance, "inner_m": RESTART, "outer_v": directions}
+                x[:] = lgmres(operator(len(b)), b, x, maxiter=1, **options)[0]
+            return False
+
+        sizes = norm(block, axis=0)
+        B = block / np.where(sizes > 0, sizes, 1.0)
+        # BiCGSTAB breaks down from a sparse first residual, which a dense guess prevents.
+        guess = np.random.default_rng(1).uniform(-0.2, 0.2, B.size) / self.n_states**0.5
         with np.errstate(all="ignore"):
-            x, _ = bicgstab(
-                operator, b, self._first_guess, rtol=tolerance, maxiter=CHEAP_ITERATIONS
-            )
-        if not np.linalg.norm(b - times(x)) < 1:
-            x = np.zeros_like(b)
-        directions: list[Floats] = []
-        for _ in range((iterations - 2 * CHEAP_ITERATIONS) // RESTART):
-            # Beside a slow mode x is large, and its rounding alone leaves this much.
-            if np.linalg.norm(b - times(x)) <= 2 * tolerance + 20 * EPS * np.linalg.norm(x) < 1e-3:
-                return norm * x
-            x, _ = lgmres(
-                operator, b, x, rtol=tolerance, maxiter=1, inner_m=RESTART, outer_v=directions
-            )
-        return None
+            options = {"rtol": 0.0, "atol": tolerance, "maxiter": CHEAP_ITERATIONS}
+            X = bicgstab(operator(B.size), B.ravel(), guess, **options)[0].reshape(B.shape)
+            X[:, ~(norm(B - times(X), axis=0) < 1)] = 0.0
+        solved = all(converges(X[:, k], B[:, k]) for k in np.flatnonzero(sizes))
+        return sizes * X if solved else None
