@@ -234,8 +234,8 @@ class GaussianLaw(Law):
 
     def optimal_factor(self, measure: Measure) -> Floats:
         """F with FFᵀ = E·Σ*·Eᵀ, where Σ* = A⁻¹Σ_ΔA⁻ᵀ."""
+        require_memory(self.system.size**2, "The optimal covariance", "Use a smaller model.")
         system = self.seen_by(measure)._reduction
-        require_memory(system.size**2, "The optimal covariance", "Use a smaller model.")
         root, pools = self.system.noise_root(), len(system.pooling)
         forcing = np.concatenate([root[system.kept], system.pooling @ root[system.followers]])
         with dense_work(system.drift.size), np.errstate(all="ignore"):

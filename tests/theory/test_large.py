@@ -11,7 +11,7 @@ from savar import IID, MDP, QLearning, RelativeQLearning, examples
 from savar.problem.measures import Measure
 from savar.theory import selection
 from savar.theory.gaussian import GaussianLaw
-from savar.theory.large import ProbedLaw
+from savar.theory.large import ProbedLaw, resolvent
 
 RULES = [QLearning, RelativeQLearning]
 
@@ -107,9 +107,10 @@ def test_every_measure(rule, error):
 
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(
-    "model", [lambda: examples.garnet(420), lambda: two_classes(420, 1 - 1e-6)], ids=["one", "two"]
+    "model", [lambda: examples.garnet(120), lambda: two_classes(120, 1 - 1e-6)], ids=["one", "two"]
 )
-def test_krylov_solves_agree_with_the_dense_path(model, rule):
+def test_krylov_solves_agree_with_the_dense_path(model, rule, monkeypatch):
+    monkeypatch.setattr(resolvent, "ALWAYS_FACTORED_STATES", 0)
     lin, law = pair_of_laws(model(), rule)
     assert "Krylov solves (fast mixing)" in law.method
     gain = 3 * lin.min_gain

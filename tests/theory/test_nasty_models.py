@@ -62,14 +62,15 @@ def check_against_textbook(seed):
             assert truth.covariance(neighbour).trace() > exact.trace()
 
 
-def test_right_value_or_named_error():
+@pytest.mark.parametrize("models", [30, pytest.param(120, marks=pytest.mark.slow)])
+def test_right_value_or_named_error(models):
     refused = []
-    for seed in range(120):
+    for seed in range(models):
         try:
             check_against_textbook(seed)
         except savar.PrecisionError:
             refused.append(seed)
-    assert len(refused) <= 2
+    assert len(refused) <= models // 60
 
 
 @pytest.mark.parametrize("seed", range(1000, 1025))

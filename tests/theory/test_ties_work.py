@@ -44,6 +44,7 @@ def test_grids_with_ties_throughout_take_little_work(works, side, algorithm, ope
     assert sum(work.done for work in works) < operations
 
 
+@pytest.mark.slow
 def test_a_small_grid_near_its_threshold_does_not_stay_with_the_slower_sampler(works):
     limit = savar.linearize(grid(7)).limit(1.0)
     assert limit.standard_error < 0.004 * limit.amse
@@ -133,10 +134,11 @@ def test_many_duplicated_actions_get_the_right_gain(states, ending):
 
 @pytest.mark.parametrize("rule", [savar.QLearning, savar.RelativeQLearning])
 @pytest.mark.parametrize("clock", ["visits", "global"])
-def test_700_states_of_25_copies_have_a_threshold_and_an_audit(rule, clock):
+@pytest.mark.parametrize("states", [100, pytest.param(700, marks=pytest.mark.slow)])
+def test_25_copies_of_each_action_have_a_threshold_and_an_audit(rule, clock, states):
     algorithm = rule(clock=clock, sampling=savar.IID())
-    mdp = duplicated(700, 25)
-    single = savar.linearize(duplicated(700, 1), algorithm).min_gain
+    mdp = duplicated(states, 25)
+    single = savar.linearize(duplicated(states, 1), algorithm).min_gain
     assert savar.linearize(mdp, algorithm).min_gain == pytest.approx(
         single * (25 if clock == "global" else 1)
     )
