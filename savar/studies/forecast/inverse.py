@@ -91,7 +91,8 @@ def samples_needed(
     """
     if (p_optimal is None) == (mse is None):
         raise ArgumentError("Give one target: either p_optimal= or mse=.")
-    problem, precision = Problem(mdp, algorithm, theta0), Precision(p_optimal=1.0)
+    problem = Problem(mdp, algorithm, theta0)
+    precision = Precision(p_optimal=1.0, least_runs=QUICK.least_runs)
     if mse is not None:
         name, target, figure, sign = "MSE", number_in(mse, "mse", "(0, inf)"), "mse", 1
     elif not problem.learns_policy:
