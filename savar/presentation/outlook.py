@@ -77,6 +77,9 @@ class Outlook:
             step = advice.schedule.formula(advice.problem.count)
             mse = with_error(advice.mse, advice.mse_standard_error)
             policy = f", and its policy loses {advice.value_loss:.2g}" * (advice.value_loss > 0)
+            if ahead and advice.mse >= WORTH_A_CHANGE * ahead.mse[-1]:  # It wins by its policy.
+                loss = f"{advice.value_loss:.2g}, not {with_error(ahead.final_value_loss[0], 0, 2)}"
+                policy = f", but its policy loses {loss}"
             words.append(f"For this budget use the step {step} instead: its MSE is {mse}{policy}.")
         elif ahead and self.is_far:
             words.append("No clearly better step was found.")

@@ -44,6 +44,12 @@ def test_a_large_constant_step_has_more_error_than_first_order_theory():
     assert found["far_from_limit"] and "instead" in found["summary"]
 
 
+@pytest.mark.slow
+def test_a_step_with_a_larger_error_is_advised_only_with_its_reason():
+    found = analyzed("gym:CliffWalking-v1 --env-arg is_slippery=true")
+    assert "but its policy loses" in found["summary"]
+
+
 def test_a_near_tie_is_named_and_no_gain_is_simply_the_best():
     twins(1e-9).save("twins.csv")
     found = analyzed("twins.csv --gain 5 --budget 1e5 --effort 0.1")
@@ -100,7 +106,10 @@ def test_solve_gives_the_values_and_the_policy():
     assert found["start_value"] == pytest.approx(0.542026, abs=1e-6)
     assert found["policy"][5] is None and len(found["q"]) == 16
     assert (found["states"], found["actions"]) == (list(range(16)), list(range(4)))
-    assert "0.823529" in savar_command("solve gym:FrozenLake-v1 --gamma 1").text
+    assert "γ is taken as 0.99" in found["notes"][-1]
+    assert "γ is taken as 0.99" in savar_command("solve gym:FrozenLake-v1").text
+    text = savar_command("solve gym:FrozenLake-v1 --gamma 1").text
+    assert "0.823529" in text and "is taken as" not in text
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The commands about one algorithm's step size: analyze, validate, recommend and audit."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -89,9 +90,10 @@ def recommend(given: Given) -> Answer:
     rows = [row for row in advice.rows() if row[0] != "formula"]
     drawings, appendix = {"The forecast": advice.plot}, []
     if given.take("report") and advice.linearization:
-        analysis = Analysis(advice.linearization, advice.schedule, error)
-        appendix = [Section("In the limit", (analysis.verdict(),)), *analysis.sections()]
-        drawings |= analysis.drawings()
+        with suppress(NoTheoryError):  # The best step for the budget may have no limit law.
+            analysis = Analysis(advice.linearization, advice.schedule, error)
+            appendix = [Section("In the limit", (analysis.verdict(),)), *analysis.sections()]
+            drawings |= analysis.drawings()
     return Answer(
         problem.mdp,
         [Section("", (advice.headline(), *problem.mdp.notes), rows, code=advice.formula)],

@@ -53,7 +53,6 @@ def estimate(given: Given) -> Answer:
     level, seed = number_in(given.take("level", 0.95), "--level", "(0, 1)"), given.seed()
     fit = _fit(given, seed)
     gain = _gain(fit, given, level, seed)
-    notes = [f"No --gamma was given, so γ is taken as {fit.gamma}."] * ("gamma" not in given.values)
     if path := given.take("save"):
         fit.mdp.save(path)
     frame = fit.table(level)
@@ -67,7 +66,7 @@ def estimate(given: Given) -> Answer:
         drawings["What each gain costs in the empirical model"] = gain.plot
     return Answer(
         fit.mdp,
-        [Section("", (fit.verdict(level), *map(str, fit.findings), *notes)), step],
+        [Section("", (fit.verdict(level), *map(str, fit.findings))), step],
         data=lambda: {
             "steps": fit.n_steps,
             "level": level,
@@ -75,7 +74,7 @@ def estimate(given: Given) -> Answer:
             "pairs": frame.to_dict("records"),
             **members(fit, "gamma", "never_tried", "never_left"),
             "findings": [*fit.findings, *findings],
-            "notes": [*fit.notes, *notes],
+            "notes": fit.notes,
             "model_hash": fit.fingerprint,
         },
         sections=lambda: [_listed(f"Q, with {level * 100:g}% intervals", frame, ROWS_PRINTED)],
@@ -87,7 +86,7 @@ def estimate(given: Given) -> Answer:
 
 def _fit(given: Given, seed: int) -> "Fit":
     facts = given.keywords("terminal", "untried", "time_limit")
-    facts["gamma"] = given.take("gamma", inputs.DEFAULT_GAMMA)
+    facts["gamma"] = inputs.discount(given)
     if not given.model.startswith("gym:"):
         given.protect(Path(given.model).expanduser())
         given.refuse_unused(ENVIRONMENT.keys() - {"epsilon"}, "on a file")  # SARSA takes that

@@ -45,11 +45,17 @@ def read_model(given: Given) -> MDP:
     return mdp
 
 
+def discount(given: Given) -> float:
+    """For a source that has none of its own."""
+    if "gamma" not in given.values:
+        given.notes.append(f"No --gamma was given, so γ is taken as {DEFAULT_GAMMA}.")
+    return given.take("gamma", DEFAULT_GAMMA)
+
+
 def _environment(given: Given) -> MDP:
-    gamma = given.take("gamma", DEFAULT_GAMMA)
     settings = assignments(given, "env_arg") | given.keywords("start")
     with warnings.catch_warnings(record=True):  # Gymnasium would warn of what its error says
-        return MDP.from_gymnasium(given.model[4:], gamma=gamma, **settings)
+        return MDP.from_gymnasium(given.model[4:], gamma=discount(given), **settings)
 
 
 def _example(name: str, given: Given) -> MDP:

@@ -139,6 +139,7 @@ class Given:
     values: dict[str, Any]
     targets: list[Path]  # the files that will be written
     used: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)  # of what was assumed in their place
 
     def take(self, name: str, default: Any = None) -> Any:
         self.used.add(name)

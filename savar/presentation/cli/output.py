@@ -36,6 +36,7 @@ _PHRASES = {
     " QLearning(": "--algorithm watkins",
     "Softmax": "--behavior softmax",
     "Polynomial(": "--exponent 0.7",
+    "savar.estimate": "savar estimate",
     "simulate()": "savar simulate",
     "solve()": "savar solve",
     "recommend()": "savar recommend",

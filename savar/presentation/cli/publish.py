@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,9 +11,10 @@ import typer
 
 from savar.errors import ArgumentError
 from savar.models.formats.writing import guarded, write_rows
+from savar.numerics.progress import progress_bar
 from savar.presentation.cli.options import Given, Group, Option, flag
 from savar.presentation.cli.output import print_json, print_sections
-from savar.presentation.sections import Answer
+from savar.presentation.sections import Answer, Section
 
 _MODEL = "An example (see savar examples), a .csv, .tsv, .npz or .mat file, or gym:ID."
 _NO_SEED = "none to choose: the theory samples only from fixed seeds"
@@ -67,8 +69,11 @@ def _target(path: Path, suffixes: tuple[str, ...]) -> Path:
 
 def _publish(answer: Answer, given: Given, command: str) -> int:
     """Files come first, so that a closed pipe cannot lose them. Returns the exit status."""
+    if given.notes:
+        answer = replace(answer, verdicts=[*answer.verdicts, Section("Note", given.notes)])
     if path := given.take("table"):
-        write_rows(path, [list(map(guarded, row)) for row in answer.table()])
+        with progress_bar("Writing the table"):
+            write_rows(path, [list(map(guarded, row)) for row in answer.table()])
     if path := given.take("report"):
         from savar.presentation.report import write_report  # which loads Matplotlib
 
@@ -76,7 +81,8 @@ def _publish(answer: Answer, given: Given, command: str) -> int:
         write_report(path, answer, Path(given.model).name, ("command", command), ("seed", seed))
     if given.take("json"):
         summary = " ".join(each.paragraphs[0] for each in answer.verdicts if not each.title)
-        print_json({"summary": summary, "notes": answer.mdp.notes} | answer.data())
+        data: dict[str, Any] = {"summary": summary, "notes": answer.mdp.notes} | answer.data()
+        print_json(data | {"notes": [*data["notes"], *given.notes]})
     else:
         print_sections([*answer.verdicts, *answer.sections()])
     return answer.status

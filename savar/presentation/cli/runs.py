@@ -9,16 +9,19 @@ import numpy as np
 import savar
 from savar.errors import ArgumentError, SavarError
 from savar.numerics.display import with_error
+from savar.numerics.progress import progress_bar
 from savar.presentation.cli import choices, inputs, options as o
 from savar.presentation.cli.options import Given
 from savar.presentation.cli.publish import taking
 from savar.presentation.sections import Answer, Section, error_name, members, setting_section
 
 DEFAULT_STEPS, DEFAULT_RUNS = 10**5, 100
+_WHOLE_TABLE = "--table FILE.csv writes Q for every state and action."
 _TITLES = {"mse": "MSE", "bellman_error": "Bellman error", "return": "return of that episode"}
 
 
 @taking(o.MODEL | o.JSON | o.TABLE)
+@progress_bar("Solving")
 def solve(given: Given) -> Answer:
     """The optimal values and policy."""
     mdp = inputs.read_model(given)
@@ -26,7 +29,8 @@ def solve(given: Given) -> Answer:
 
     def table() -> Iterator[tuple[Any, ...]]:
         yield "state", "action", "q", "gap"
-        for x, u in np.unique(np.column_stack([mdp.outcomes.state, mdp.outcomes.action]), axis=0):
+        for pair in np.unique(mdp.outcomes.state * mdp.n_actions + mdp.outcomes.action).tolist():
+            x, u = divmod(pair, mdp.n_actions)
             yield mdp.states[x], mdp.actions[u], float(found.q[x, u]), float(found.gaps[x, u])
 
     return Answer(
@@ -37,6 +41,7 @@ def solve(given: Given) -> Answer:
             **members(mdp, "states", "actions"),
             "policy": [mdp.actions[u] if u >= 0 else None for u in found.policy],
         },
+        sections=lambda: [] if given.take("table") else [Section("", (_WHOLE_TABLE,))],
         table=table,
     )
 

@@ -8,6 +8,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from savar.errors import ArgumentError
+from savar.numerics.progress import progress_bar
 from savar.presentation.figures import control, exploration, laws, methods, relative
 from savar.presentation.figures.canvas import DOTS_PER_INCH, STYLE, Effort
 
@@ -46,7 +47,8 @@ def make_figures(
         )
     paths = [Path(directory, f"{name}.png") for name in names]
     Path(directory).mkdir(parents=True, exist_ok=True)
-    with style.context(STYLE, after_reset=True):
+    with style.context(STYLE, after_reset=True), progress_bar("Drawing", len(names)) as advance:
         for name, path in zip(names, paths, strict=True):
             FIGURES[name](Effort(quick)).savefig(path, dpi=DOTS_PER_INCH)
+            advance(1)
     return paths

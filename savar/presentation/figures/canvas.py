@@ -32,7 +32,7 @@ class Effort:
         self, mdp: MDP, algorithm: Algorithm, gain: Any, *, steps: int, runs: int, **options: Any
     ) -> Runs:
         steps, runs = self.steps(steps), self.runs(runs)
-        return simulate(mdp, algorithm, gain, steps=steps, runs=runs, progress=False, **options)
+        return simulate(mdp, algorithm, gain, steps=steps, runs=runs, **options)
 
 
 def panels(

@@ -29,7 +29,7 @@ def maximization_bias(effort: Effort) -> Figure:
     size = effort.runs(10_000)
     for rule, color in ((QLearning, BLUE), (DoubleQLearning, ORANGE)):
         algorithm = rule(sampling=sampling)
-        runs = simulate(mdp, algorithm, Constant(_ALPHA), episodes=300, runs=size, progress=False)
+        runs = simulate(mdp, algorithm, Constant(_ALPHA), episodes=300, runs=size)
         left = runs.episodes.chosen("A", "left")
         episodes = 1 + np.arange(len(left.mean))
         band(ax, episodes, left.mean, left.standard_error, color=color, label=algorithm.name)

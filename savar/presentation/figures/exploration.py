@@ -17,7 +17,7 @@ _MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
 
 def exploration(effort: Effort) -> Figure:
     figure, axes = panels(2, 1, (7.2, 2.5))
-    design = optimal_behavior(slippery_cliff(), progress=False)
+    design = optimal_behavior(slippery_cliff())
     titles = (
         f"Uniform behaviour: n·MSE → {number(design.present.amse / 1e6)} million",
         f"Designed behaviour: n·MSE → {number(design.amse / 1e6)} million",

@@ -109,7 +109,7 @@ def forecast(effort: Effort) -> Figure:
     for ax, (title, mdp) in zip(axes, cases.items(), strict=True):
         gain = linearize(mdp).optimal_gain().gain
         steps, runs = effort.steps(10**6), effort.runs(500)
-        check = validate(mdp, QLearning(), gain, steps=steps, runs=runs, progress=False)
+        check = validate(mdp, QLearning(), gain, steps=steps, runs=runs)
         plots.validation(check, ax=ax)
         ax.set_title(f"{title}: Watkins, g = {number(gain)}")
     return figure

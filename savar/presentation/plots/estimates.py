@@ -49,4 +49,6 @@ def estimated_gain(found: "EstimatedGain", *, ax: Axes | None = None) -> Axes:
     label = f"{found.level * 100:g}% interval of the optimum"
     ax.axvspan(*found.interval, color=PURPLE, alpha=0.15, linewidth=0, label=label)
     ax.axvline(found.gain, color=PURPLE, label=f"use g = {style.number(found.gain)}")
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(top=top * (top / bottom) ** 0.2)  # room for a longer legend
     return style.finish(ax, ax.get_xlabel(), ax.get_ylabel(), loc="upper right", framealpha=0.9)
