@@ -14,28 +14,22 @@ from savar.theory.reduction import Reduction
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frame:
-    """A reduction's data in orthonormal coordinates of its core; None means the core's own."""
+    """A reduction's data in the coordinates of an orthonormal basis of its core."""
 
     reduction: Reduction
-    basis: Floats | None = None
+    basis: Floats
 
     @cached_property
     def core_noise(self) -> Floats:
-        noise = self.reduction.core_noise
-        return noise if self.basis is None else self.basis.T @ noise @ self.basis
+        return self.basis.T @ self.reduction.core_noise @ self.basis
 
     @cached_property
     def inputs(self) -> Floats:
-        system = self.reduction
-        if self.basis is None:
-            return system.inputs
-        return np.asfortranarray(system.times_inputs(self.basis))  # laid out as Yᵀ is
+        return np.asfortranarray(self.reduction.times_inputs(self.basis))  # laid out as Yᵀ is
 
     @cached_property
     def _pooled_noise(self) -> Floats:
-        system = self.reduction
-        basis = np.eye(system.drift.size) if self.basis is None else self.basis
-        return basis[len(system.kept) :].T @ system.pooled_noise
+        return self.basis[len(self.reduction.kept) :].T @ self.reduction.pooled_noise
 
     def cross_forcing(self, Z: Floats) -> Floats:
         """Z·Lᵀ + W·Σ_Δ, on the followers' columns."""
@@ -43,10 +37,6 @@ class Frame:
         if len(self.reduction.pooling):
             forcing += self._pooled_noise
         return forcing
-
-    def to_core(self, matrix: Floats) -> Floats:
-        """Turn rows in this frame into rows for the core's own coordinates."""
-        return matrix if self.basis is None else self.basis @ matrix
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,17 +66,16 @@ class BlockCovariance:
         return cls(frame, shift, Z, solver.sylvester(shifts, Y) if Y.size else Y)
 
     @classmethod
-    def by_plain_doubling(cls, reduction: Reduction, shift: float) -> "BlockCovariance":
-        frame, solver = Frame(reduction), _doubling(reduction, shift)
-        Z = solver.lyapunov(reduction.core_noise)
-        return cls(
-            frame, shift, Z, solver.sylvester(reduction.rates - shift, frame.cross_forcing(Z))
-        )
+    def by_plain_doubling(cls, frame: Frame, shift: float) -> "BlockCovariance":
+        """In the core's own frame, since any other would mix large variances with small ones."""
+        solver, margins = _doubling(frame.reduction, shift), frame.reduction.rates - shift
+        Z = solver.lyapunov(frame.reduction.core_noise)
+        return cls(frame, shift, Z, solver.sylvester(margins, frame.cross_forcing(Z)))
 
     @classmethod
-    def by_doubling(cls, reduction: Reduction, shift: float) -> tuple["BlockCovariance", Floats]:
-        """With iterative refinement, which also gives the error of each variance."""
-        frame, solver = Frame(reduction), _doubling(reduction, shift)
+    def by_doubling(cls, frame: Frame, shift: float) -> tuple["BlockCovariance", Floats]:
+        """The same with iterative refinement, which also gives the error of each variance."""
+        reduction, solver = frame.reduction, _doubling(frame.reduction, shift)
         drift, margins = reduction.drift, reduction.rates - shift
 
         def lyapunov_operator(Z: Floats) -> Floats:
@@ -112,17 +101,10 @@ class BlockCovariance:
         return solution, np.maximum(errors, EPS * np.abs(solution.variances))
 
     @cached_property
-    def _kept_with_core(self) -> Floats:
-        return self.frame.to_core(self.Z)[: len(self.frame.reduction.kept)]
-
-    @cached_property
     def variances(self) -> Floats:
-        system, basis = self.frame.reduction, self.frame.basis
-        variances = np.zeros(system.size)
-        if basis is None:
-            variances[system.kept] = self._kept_with_core.diagonal()
-        else:
-            variances[system.kept] = np.vecdot(self._kept_with_core, basis[: len(system.kept)])
+        system = self.frame.reduction
+        variances, kept = np.zeros(system.size), self.frame.basis[: len(system.kept)]
+        variances[system.kept] = np.vecdot(kept @ self.Z, kept)
         noise = system.noise if system.noise.ndim == 1 else system.noise.diagonal()
         inflow = np.einsum("jk,kj->j", self.frame.inputs, self.Y) + noise / 2
         variances[system.followers] = inflow / (system.rates - self.shift)
@@ -130,22 +112,15 @@ class BlockCovariance:
 
     @cached_property
     def matrix(self) -> Floats:
-        system = self.frame.reduction
-        require_memory(system.size**2, "The covariance matrix", "Use amse() or variances().")
-        among_kept = self.frame.to_core(self._kept_with_core.T)[: len(system.kept)]
-        among_kept = (among_kept + among_kept.T) / 2
-        if len(system.kept) == system.size:
-            return among_kept
-        Y = self.frame.to_core(self.Y)
-        across, inflow = Y[: len(system.kept)], system.times_inputs(Y)
-        if system.noise.ndim == 1:
-            inflow.flat[:: len(inflow) + 1] += system.noise / 2
-        else:
-            inflow += system.noise / 2
+        system, basis = self.frame.reduction, self.frame.basis
         kept, followers, margins = system.kept, system.followers, system.rates - self.shift
-        X = np.zeros((system.size, system.size))
-        X[np.ix_(kept, kept)] = among_kept
+        require_memory(system.size**2, "The covariance matrix", "Use amse() or variances().")
+        X, Y = np.zeros((system.size, system.size)), basis @ self.Y
+        among_kept, across = basis[: len(kept)] @ self.Z @ basis[: len(kept)].T, Y[: len(kept)]
+        X[np.ix_(kept, kept)] = (among_kept + among_kept.T) / 2
         X[np.ix_(kept, followers)], X[np.ix_(followers, kept)] = across, across.T
+        inflow = system.times_inputs(Y)
+        inflow += np.diag(system.noise / 2) if system.noise.ndim == 1 else system.noise / 2
         X[np.ix_(followers, followers)] = (inflow + inflow.T) / (margins[:, None] + margins)
         return X
 

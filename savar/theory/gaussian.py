@@ -72,6 +72,10 @@ class GaussianLaw(Law):
         return Frame(self._reduction.excited, self._schur.basis)
 
     @cached_property
+    def _own_frame(self) -> Frame:
+        return Frame(self._reduction.excited, np.eye(self._reduction.excited.drift.size))
+
+    @cached_property
     def _quotient(self) -> "GaussianLaw":
         if not self.system.has_level_mode:
             return self
@@ -169,7 +173,7 @@ class GaussianLaw(Law):
         return (gain, False) if confirmed else None
 
     def _unrefined_solution(self, shift: float) -> BlockCovariance:
-        return BlockCovariance.by_plain_doubling(self._reduction.excited, shift)
+        return BlockCovariance.by_plain_doubling(self._own_frame, shift)
 
     def _remembered(self, kind: str, shift: float, compute: Callable[[], _Result]) -> _Result:
         """The AMSE, the variances and the covariance at one gain share one solution."""
@@ -199,12 +203,12 @@ class GaussianLaw(Law):
         if system is not self._reduction:
             self.require_stable(shift)  # a mode without noise still carries the initial error
         if system.drift.size == 0:
-            return BlockCovariance(Frame(system), shift, system.core_noise, system.inputs.T)
+            return BlockCovariance(self._own_frame, shift, system.core_noise, system.inputs.T)
         with dense_work(system.drift.size), np.errstate(all="ignore"):
             if solution := self._by_schur(shift, demand):
                 return solution
             self.require_stable(shift)
-            solve = partial(BlockCovariance.by_doubling, system, shift)
+            solve = partial(BlockCovariance.by_doubling, self._own_frame, shift)
             solution, errors = self._remembered("doubling", shift, solve)
             error = demand(solution, errors)
         if not error < _PROMISED_ERROR:

@@ -29,7 +29,7 @@ class JumpSystem:
         self.modes = int(source.max()) + 1
         entries = (_RESTART + 8) * self.modes * self.size**2 + self.modes**2
         entries += 8 * len(event) * self.size
-        require_memory(entries, "The moments under a constant step", "Use forecast().")
+        require_memory(entries, "The equations for this method's exact moments", "Use forecast().")
         self._chain = sparse.csr_array((weight, (target, source)), (self.modes,) * 2)
         self._sweeps = isinstance(problem.rule.sampling, Synchronous)
         if not isinstance(problem.rule.sampling, Trajectory):

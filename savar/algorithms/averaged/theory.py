@@ -1,13 +1,15 @@
 """The law of the mean of the iterates after the first b·n."""
 
 import math
+from itertools import islice
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from savar.errors import Finding, NoTheoryError
 from savar.numerics.arrays import Floats, require_memory
 from savar.numerics.eigenvalues import Rate
+from savar.numerics.exponential import doubling_steps
 from savar.numerics.threads import dense_work
 from savar.problem.measures import Measure
 from savar.theory.gaussian import GaussianLaw
@@ -90,21 +92,18 @@ class HarmonicAverage(_Average):
         F, identity = gain * system.drift.matrix, np.eye(size)
         with dense_work(size):
             late = b * _integral(F + identity, math.log(1 / b)) if b else 0.0
-            K = linalg.inv(F) @ (late - (1 - b) * identity)  # by parts
-        return measure.of_covariance(K @ whole + whole @ K.T) / (1 - b) ** 2
+            half = np.linalg.solve(F, late - (1 - b) * identity) @ whole  # K, by parts, times Σ
+        return measure.of_covariance(half + half.T) / (1 - b) ** 2
 
 
 def _integral(F: Floats, end: float) -> Floats:
-    """∫ e^(Fτ) dτ from 0 to `end`, even where F is singular: a Taylor series, then doubling."""
-    doublings = max(math.frexp(32 * end * np.abs(F).sum(axis=1).max())[1], 0)
-    step, identity = math.ldexp(end, -doublings), np.eye(len(F))
-    integral = identity
-    for order in range(7, 1, -1):
-        integral = identity + (step / order * F) @ integral
-    integral = step * integral
-    change = F @ integral  # e^(F·step) − I
-    for _ in range(doublings):
-        integral, change = 2 * integral + change @ integral, 2 * change + change @ change
+    """∫ e^(Fτ) dτ from 0 to `end`, even where F is singular."""
+    core = np.flatnonzero((F - np.diag(F.diagonal())).any(axis=0))
+    doublings = max(math.frexp(128 * end * linalg.norm(F, np.inf))[1], 0)
+    h = math.ldexp(end, -doublings)
+    steps = doubling_steps(h * F, h * np.eye(len(F))[:, core], core)
+    integral = np.diag(end * special.exprel(end * F.diagonal()))
+    integral[:, core] = next(islice(steps, doublings, None)).held
     return integral
 
 

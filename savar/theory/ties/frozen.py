@@ -8,47 +8,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from savar.errors import PrecisionError
 from savar.numerics.arrays import Floats, Ints, require_memory
+from savar.numerics.exponential import Exponential, Propagator, doubling_steps
 from savar.problem.measures import Measure
 from savar.theory.ties.diffusion import Diffusion
 
 _LEAST_OCTAVES, _MOST_OCTAVES = 11, 400
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Exponential:
-    """e^(Fh): full columns for the pairs in `core`, and a diagonal for those that nothing reads."""
-
-    core: Ints
-    columns: Floats
-    diagonal: Floats  # zero on the core
-
-    def times(self, X: Floats) -> Floats:
-        product = self.columns @ X[self.core]
-        product += self.diagonal[:, None] * X
-        return product
-
-    def transpose_times(self, X: Floats) -> Floats:
-        product = self.diagonal[:, None] * X
-        product[self.core] = self.columns.T @ X
-        return product
-
-    @cached_property
-    def norm(self) -> float:
-        return float(np.max(np.abs(self.columns).sum(axis=1) + self.diagonal))
-
-
-class Propagator(NamedTuple):
-    """Over a step in which u moves in a line from u₀ to u₁, Z gains held·u₀ + rising·(u₁ − u₀)."""
-
-    decay: Exponential
-    held: Floats
-    rising: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +28,7 @@ class FrozenPart:
 
     @cached_property
     def shortest_step(self) -> float:
-        """At most about 1/(32‖F‖), where five terms of Taylor's series give ten digits."""
+        """At most about 1/(32‖F‖)."""
         return 1 / (32 * self.diffusion.fastest * (2 + self.diffusion.system.delta))
 
     @cached_property
@@ -84,40 +54,18 @@ class FrozenPart:
     @cached_property
     def propagators(self) -> list[Propagator]:
         """Propagator j takes the step 2ʲ·`shortest_step`. By the last, the start is forgotten."""
-        diffusion, core = self.diffusion, self.core
-        identity = np.eye(diffusion.system.size)
-        F = self.shortest_step * (diffusion.gain * diffusion.system.A + diffusion.growth * identity)
-        identity, exponents = identity[:, core], F.diagonal().copy()
-        exponents[core] = -np.inf
-        scaled = Exponential(core, F[:, core], np.where(np.isinf(exponents), 0, exponents))
-
-        def series(X: Floats, first: int) -> Floats:
-            """Σ (Fh)ᵏX/(k + first)!"""
-            total = X / math.factorial(5)
-            for k in range(4, first - 1, -1):
-                total = scaled.times(total) + X / math.factorial(k)
-            return total
-
-        change = series(scaled.columns, 1)  # e^(Fh) − I, which keeps the slow modes' digits
-        forcing = self.shortest_step * self.B
-        held, rising = series(forcing, 1), series(forcing, 2)
-        doublings: list[Propagator] = []
-        least = self.octaves_to_span(12 / diffusion.relaxation_rate)
-        while len(doublings) <= least or doublings[-1].decay.norm > 1e-6:
-            require_memory(
-                len(doublings) * change.size, "The tied law's steps", "Use a smaller model."
-            )
-            decay = Exponential(
-                core, identity + change, np.exp(np.ldexp(exponents, len(doublings)))
-            )
-            if len(doublings) > _MOST_OCTAVES or decay.norm > 1e50:
+        diffusion, h = self.diffusion, self.shortest_step
+        F = diffusion.gain * diffusion.system.A + diffusion.growth * np.eye(diffusion.system.size)
+        least, steps = self.octaves_to_span(12 / diffusion.relaxation_rate), list[Propagator]()
+        for step in doubling_steps(h * F, h * self.B, self.core):
+            if len(steps) > _MOST_OCTAVES or step.decay.norm > 1e50:
                 raise PrecisionError("the even mix of the tied actions is unstable at this gain")
-            doublings.append(Propagator(decay, held, rising))
-            held, rising = held + decay.times(held), (decay.times(rising) + rising + held) / 2
-            twice = 1 + decay.diagonal
-            twice[core] = 2
-            change = twice[:, None] * change + change @ change[core]
-        return doublings
+            steps.append(step)
+            if len(steps) > least and step.decay.norm <= 1e-6:
+                break
+            entries = len(steps) * step.decay.columns.size
+            require_memory(entries, "The tied law's steps", "Use a smaller model.")
+        return steps
 
     def octaves_to_span(self, time: float) -> int:
         return max(_LEAST_OCTAVES - 1, math.ceil(math.log2(time / self.shortest_step)))
@@ -158,3 +106,76 @@ class FrozenPart:
         outputs = self.measure(np.eye(self.measure.size))
         weights = outputs if self.measure.is_identity else outputs @ outputs.T
         return 2 * self.lyapunov(weights, Exponential.transpose_times) @ self.B
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Grid:
+    """The linear part in past time, on `count` steps of each of these octaves in turn.
+
+    `count` is a power of two, and the last node is now.
+    """
+
+    frozen: FrozenPart
+    octaves: list[int]
+    count: int
+
+    @cached_property
+    def steps(self) -> Floats:
+        return np.repeat(np.ldexp(self.frozen.shortest_step, self.octaves), self.count)
+
+    def influence(
+        self,
+        at_node: Callable[[Propagator], Floats],
+        at_next: Callable[[Propagator], Floats | float],
+    ) -> tuple[Floats, Floats]:
+        """Carry forward the columns that each node adds to Z, there and at the next node.
+
+        Returns D times them at every node, as [node, difference, column], and their value now.
+        """
+        propagators, D = self.frozen.propagators, self.frozen.differences
+        old = np.zeros((len(self.frozen.B), 0))
+        latest = at_node(propagators[self.octaves[0]])
+        nodes, width = len(self.steps) + 1, latest.shape[1]
+        seen = np.zeros((nodes, len(D(latest)), nodes * width))
+        seen[0, :, :width] = D(latest)
+        for block, j in enumerate(self.octaves):
+            step, view, recent = propagators[j], self.frozen.D.T, latest
+            for node in range(block * self.count + 1, (block + 1) * self.count + 1):
+                view, recent = step.decay.transpose_times(view), step.decay.times(recent)
+                recent[:, -width:] += at_next(step)
+                recent = np.hstack([recent, at_node(step)])
+                seen[node, :, : (node + 1) * width] = np.hstack([view.T @ old, D(recent)])
+            whole_block = propagators[j + self.count.bit_length() - 1].decay
+            old = np.hstack([whole_block.times(old), recent[:, :-width]])
+            latest = recent[:, -width:]
+        return seen, np.hstack([old, latest])
+
+    @cached_property
+    def response(self) -> tuple[Floats, Floats]:
+        """The influence of u, interpolated linearly between the nodes."""
+        return self.influence(lambda step: step.rising, lambda step: step.held - step.rising)
+
+    @cached_property
+    def noise(self) -> tuple[Floats, Floats, Floats]:
+        """The maps from standard normals ξ to DX, as [node, difference, ξ], and to E[X now | ξ].
+
+        Also how much rounding may have added to the spread of each tie's differences.
+        """
+        frozen = self.frozen
+        shared = frozen.differences(frozen.covariance).T
+        lagged, with_present = self.influence(lambda _: shared, lambda _: 0.0)
+        rows = lagged.shape[2]
+        # With the present first, a seed gives similar paths at every gain.
+        covariance = lagged.reshape(rows, rows)[::-1, ::-1].T
+        ties, variances = frozen.diffusion.ties, frozen.covariance.diagonal()
+        rounding = 1e-15 * (variances[ties.pairs] + variances[ties.first])[ties.later] + 1e-280
+        own = frozen.differences(shared).diagonal().clip(0)
+        floor = np.tile(rounding + 1e-9 * own, len(lagged))[::-1]
+        for jitter in (1, 1e2, 1e4):
+            factor, failed = linalg.lapack.dpotrf(covariance + np.diag(jitter * floor), lower=True)
+            if not failed:
+                present = linalg.solve_triangular(factor, with_present[:, ::-1].T, lower=True).T
+                added = np.sqrt(own + jitter * rounding) - np.sqrt(own)
+                blur = np.bincount(ties.owner[ties.later], added).astype(float)
+                return np.ascontiguousarray(factor[::-1]).reshape(lagged.shape), present, blur
+        raise PrecisionError("rounding swamps the differences between the tied actions")

@@ -22,8 +22,7 @@ from savar.errors import PrecisionError
 from savar.numerics.arrays import Floats
 from savar.problem.measures import Measure
 from savar.theory.ties.diffusion import Batch, Diffusion
-from savar.theory.ties.frozen import FrozenPart
-from savar.theory.ties.grid import Grid
+from savar.theory.ties.frozen import FrozenPart, Grid
 from savar.theory.ties.kernels import sweep
 from savar.theory.ties.structure import ties_are_copies
 from savar.theory.ties.work import BLAS_FLOP, INTERPRETED_STEP, SCALAR_OPERATION
