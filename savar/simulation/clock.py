@@ -50,9 +50,12 @@ class Clock(NamedTuple):
         return max(self.floor, self.gain * math.exp(self.log_rate * (min(k, self.last_count) - 1)))
 
     def rate(self, theta: Any, run: int, n: int, coordinate: int) -> float:
-        k = self.episode[run] if self.by_episodes else float(n)
         if self.by_visits:
-            k = theta.visits_to(run, coordinate)
+            return self.remembered(theta.visits_to(run, coordinate))
+        return self.remembered(self.episode[run] if self.by_episodes else float(n))
+
+    def remembered(self, k: float) -> float:
+        """`step_at` a whole count."""
         if self.rational:
             return self.step_at(k)
         k = min(k, self.last_count)

@@ -14,15 +14,13 @@ from savar.numerics.arrays import Floats
 from savar.numerics.jit import index, part
 from savar.numerics.random import AliasTable, Word, alias_table, uniform
 from savar.numerics.vectors import Vector, exp2, full, item, multiply_add, where, width, with_item
-from savar.problem.schedules import Geometric
+from savar.problem.schedules import Constant, Geometric, Harmonic, Polynomial
 from savar.simulation.actions import Actions, actions_of
 from savar.simulation.chooser import Chooser
+from savar.simulation.clock import Clock, clock_for
 from savar.simulation.state import per_run
 
 NEGLIGIBLE = 100.0  # A share of the total below 2⁻¹⁰⁰ is never drawn, so weights can be capped.
-EARLY_VISITS = 2**14  # From here on, a recursion gives ε/k^decay to a relative 10⁻¹⁰.
-
-_HISTORY = np.dtype([("visits", np.int64), ("epsilon", np.float64)], align=True)
 
 
 @part
@@ -80,53 +78,26 @@ class Greedy(NamedTuple):
 
 
 @part
-class PowerEpsilon(NamedTuple):
-    """ε/k^decay at a state's k-th visit."""
+class Epsilon(NamedTuple):
+    """The probability of exploring, which may fall with a state's visits, steps or episodes."""
 
-    epsilon: float
+    first: float
     decays: bool
-    decay: float
-    early: np.ndarray  # [visits] ε at the next one, for the first few
-    history: np.ndarray  # [run, state] its visits, and ε at the next one; kept only if ε decays
+    clock: Clock  # if it decays
+    counts: np.ndarray  # [run, state] the clock's next count; [run, 1] unless it counts visits
 
     def exploring(self, run: int, state: int) -> float:
-        """The probability of exploring at the state's next visit."""
-        return self.history[run, state].epsilon if self.decays else self.epsilon
+        if not self.decays:
+            return self.first
+        return self.clock.remembered(self.counts[run, state if self.clock.by_visits else 0])
 
     def count_visit(self, run: int, state: int) -> None:
-        if self.decays:
-            history = self.history[run, state]
-            history.visits += 1
-            if history.visits < len(self.early):
-                history.epsilon = self.early[np.uint64(history.visits)]
-            else:  # A power is slow. 1 − loss is (k/(k + 1))^decay, to within 1/(30k³).
-                loss = self.decay / (history.visits + (1 + self.decay) / 2)
-                history.epsilon -= loss * history.epsilon
+        if self.decays and self.clock.by_visits:
+            self.counts[run, state] += 1
 
     def end_step(self, run: int, restarts: bool) -> None:
-        pass
-
-
-@part
-class GeometricEpsilon(NamedTuple):
-    """ε ← max(floor, factor·ε) after each visit to its state, each step or each episode."""
-
-    epsilon: np.ndarray  # [run, state], or [run, 1] for all states
-    factor: float
-    floor: float
-    by_visits: bool
-    by_episodes: bool
-
-    def exploring(self, run: int, state: int) -> float:
-        return self.epsilon[run, state if self.by_visits else 0]
-
-    def count_visit(self, run: int, state: int) -> None:
-        if self.by_visits:
-            self.epsilon[run, state] = max(self.floor, self.factor * self.epsilon[run, state])
-
-    def end_step(self, run: int, restarts: bool) -> None:
-        if not self.by_visits and (restarts or not self.by_episodes):
-            self.epsilon[run, 0] = max(self.floor, self.factor * self.epsilon[run, 0])
+        if self.decays and not self.clock.by_visits:
+            self.counts[run, 0] += restarts or not self.clock.by_episodes
 
 
 @part
@@ -135,7 +106,7 @@ class EpsilonGreedy(NamedTuple):
 
     greedy: Greedy
     chooser: Chooser
-    epsilon: Any  # PowerEpsilon or GeometricEpsilon
+    epsilon: Epsilon
 
     def end_step(self, run: int, restarts: bool) -> None:
         self.epsilon.end_step(run, restarts)
@@ -238,16 +209,16 @@ def greedy_on(dynamics: Dynamics, terminal_counts: bool) -> Greedy:
     )
 
 
-def epsilon_on(states: int, epsilon: float | Geometric, decay: float, clock: str) -> Any:
+def epsilon_on(states: int, epsilon: float | Geometric, decay: float, counts: str) -> Epsilon:
+    """A Geometric ε follows the rule's clock, which `counts`. ε/k^decay counts visits."""
     if isinstance(epsilon, Geometric):
-        by_visits = clock == "visits"
-        first = per_run(np.full(states if by_visits else 1, epsilon.start))
-        floor = max(epsilon.floor, 1e-300)  # Subnormal numbers are slow.
-        return GeometricEpsilon(first, epsilon.rate, floor, by_visits, clock == "episodes")
-    history = np.zeros(states if decay else 0, _HISTORY)
-    history["epsilon"] = epsilon
-    early = epsilon / np.arange(1, EARLY_VISITS + 1 if decay else 1) ** decay
-    return PowerEpsilon(epsilon, decay > 0, decay, early, per_run(history, _HISTORY))
+        clock = clock_for(epsilon, counts)
+    elif epsilon and decay:
+        power = Harmonic(epsilon, 0) if decay == 1 else Polynomial(epsilon, decay, 0)
+        clock = clock_for(power, "visits")
+    else:
+        return Epsilon(epsilon, False, clock_for(Constant(1), "global"), per_run(np.ones(1)))
+    return Epsilon(clock.gain, True, clock, per_run(np.ones(states if clock.by_visits else 1)))
 
 
 def softmax_on(chooser: Chooser, temperature: float) -> Softmax:

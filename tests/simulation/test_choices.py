@@ -112,7 +112,7 @@ def test_a_softmax_run_that_overflows_is_reported():
 
 
 @pytest.mark.parametrize("decay", [0.01, 0.58, 1.0])
-def test_a_decaying_epsilon_keeps_ten_digits(decay):
+def test_a_decaying_epsilon_is_the_power_of_the_visits(decay):
     @numba.njit
     def epsilons(policy, visits):
         found = np.empty(visits)
@@ -123,7 +123,7 @@ def test_a_decaying_epsilon_keeps_ten_digits(decay):
 
     policy = policies.epsilon_on(2, 0.7, decay, "visits")
     expected = 0.7 / np.arange(1, 10**6 + 1) ** decay
-    np.testing.assert_allclose(epsilons(replicate(policy, 1), 10**6), expected, rtol=1e-10)
+    np.testing.assert_allclose(epsilons(replicate(policy, 1), 10**6), expected, rtol=1e-14)
 
 
 def test_reads_past_a_state_stay_inside_their_arrays(tmp_path):
