@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from marks import quick_only
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("[fn]*s/README.md")]
@@ -17,7 +18,11 @@ def name(page):
     return page.relative_to(ROOT).as_posix()
 
 
-@pytest.mark.parametrize("page", sorted(p for p in PAGES if "```python" in text(p)), ids=name)
+WITH_CODE = sorted(page for page in PAGES if "```python" in text(page))
+QUICK = [page for page in WITH_CODE if page.stem not in ("questions", "simulation")]
+
+
+@pytest.mark.parametrize("page", quick_only(WITH_CODE, *QUICK), ids=name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}

@@ -97,6 +97,7 @@ for call in (
     assert output_of(code, package, NUMBA_DISABLE_JIT="1") == ["True"] * 5
 
 
+@pytest.mark.slow
 def test_simulation_works_when_no_cache_folder_is_writable(package):
     # A file in a folder's place stops even the superuser, whom permissions do not.
     for source in package.rglob("__init__.py"):

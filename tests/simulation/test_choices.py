@@ -126,6 +126,7 @@ def test_a_decaying_epsilon_is_the_power_of_the_visits(decay):
     np.testing.assert_allclose(epsilons(replicate(policy, 1), 10**6), expected, rtol=1e-14)
 
 
+@pytest.mark.slow
 def test_reads_past_a_state_stay_inside_their_arrays(tmp_path):
     """The narrow last state, and the terminal, are read as far as the wide first state is."""
     script = """

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from marks import quick_only
 
 import savar
 from savar import Constant, EpsilonGreedy, Geometric, Harmonic, QLearning, Trajectory
@@ -27,10 +28,9 @@ def test_each_clock_sets_the_step(clock, schedule, step_in_episode):
     assert runs.theta[0, 0, 1] == pytest.approx(-(1 - left), rel=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("clock", "ticks"), [("visits", 1), ("episodes", 1), ("global", 2)], ids=lambda each: each
-)
-def test_epsilon_follows_the_clock_down_to_its_floor(clock, ticks):
+@pytest.mark.parametrize("clock", quick_only(["visits", "episodes", "global"], "episodes"))
+def test_epsilon_follows_the_clock_down_to_its_floor(clock):
+    ticks = 2 if clock == "global" else 1
     rows = [(0, 0, 1.0, 1, 0.0, False), (0, 1, 1.0, 1, 1.0, False), (1, 0, 1.0, 2, 0.0, True)]
     mdp, n = savar.MDP.from_outcomes(rows, gamma=0.9, start=0), 20_000
     rule = QLearning(clock=clock, sampling=Trajectory(EpsilonGreedy(Geometric(1, 0.7, floor=0.1))))

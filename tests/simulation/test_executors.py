@@ -36,6 +36,7 @@ def test_any_executor_gives_the_same_bits():
         assert np.array_equal(run(executor=pool).theta, run().theta)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_bits(client):
     """The rule and the sampler of this algorithm share state, which must survive the journey."""
     rule = savar.SARSA(0.5, expected=True, decay=0.3)
@@ -46,6 +47,7 @@ def test_a_dask_cluster_gives_the_same_bits(client):
         assert np.array_equal(remote.mse().standard_error, local.mse().standard_error)
 
 
+@pytest.mark.slow
 def test_killing_a_worker_midway_changes_nothing(client):
     size = {"steps": [1_500_000], "runs": 160}
     local = run(**size)

@@ -14,6 +14,7 @@ print(hashlib.sha256(runs.theta.tobytes()).hexdigest())
 """
 
 
+@pytest.mark.slow
 def test_seeded_zap_runs_are_equal_under_another_blas_kernel():
     first, second = (
         subprocess.check_output([sys.executable, "-c", ZAP], env=os.environ | variables)

@@ -32,6 +32,7 @@ def test_a_synchronous_step_counts_a_sample_for_each_pair():
     assert table.algorithm.is_unique
 
 
+@pytest.mark.slow
 def test_simulation_at_a_large_budget_nears_the_limit():
     rules = [RelativeQLearning(), RelativeQLearning(sampling=savar.Synchronous())]
     limit = savar.compare(SIX, rules, error="gaps")
@@ -48,6 +49,7 @@ def test_a_row_without_theory_is_simulated_with_the_rest():
     assert "tied" in table.note[1]
 
 
+@pytest.mark.slow
 def test_a_costly_row_has_few_runs_and_a_standard_error_to_match():
     rule, options = savar.Zap(QLearning()), {"budget": 20_000, "effort": 0.002}
     few = savar.compare(TIED, [rule], **options).iloc[0]

@@ -14,6 +14,7 @@ from finite_models import (
     rooms,
     twins,
 )
+from marks import quick_only
 from scipy.special import ndtr, ndtri
 
 import savar
@@ -75,7 +76,7 @@ LEAPT = {
 }
 
 
-@pytest.mark.parametrize("case", LEAPT)
+@pytest.mark.parametrize("case", quick_only(LEAPT, "ties", "ε-greedy"))
 def test_leaps_give_what_longer_runs_do(case):
     ahead = savar.forecast(*LEAPT[case], steps=[200_000], runs=600, **SOON)
     mse, error, p_optimal = measured(*LEAPT[case], runs=600, steps=200_000)
@@ -84,6 +85,7 @@ def test_leaps_give_what_longer_runs_do(case):
     assert not abs(ahead.p_optimal[0] - p_optimal) > 6 * ahead.p_optimal_standard_error[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clock", ["visits", "episodes"])
 def test_a_length_in_episodes(clock):
     case = examples.gridworld(3, gamma=0.9), greedy(Geometric(1, 0.99, 0.5), clock=clock), 8.0
@@ -98,7 +100,7 @@ def test_a_length_in_episodes(clock):
         (QLearning(), 5.0, "full"),
         (RelativeQLearning(), 2.0, "q"),
         (QLearning(), Polynomial(1, 0.6), "gaps"),
-        (savar.Zap(QLearning()), None, "centered"),
+        pytest.param(savar.Zap(QLearning()), None, "centered", marks=pytest.mark.slow),
     ],
 )
 @pytest.mark.parametrize("n", [10**12, 10**60])
@@ -133,7 +135,7 @@ HARD = {
 }
 
 
-@pytest.mark.parametrize("case", HARD)
+@pytest.mark.parametrize("case", quick_only(HARD, "long episodes"))
 def test_cases_far_from_linear_theory(case):
     mdp, algorithm, step, n, mse = HARD[case]
     schedule = Constant(step) if isinstance(step, float) else step
@@ -208,7 +210,7 @@ def test_leaps_that_fail_their_check_give_way_to_more_simulation():
     "case",
     [
         (rooms(1e-7), QLearning(), 10.0),
-        (examples.riverswim(), greedy(), Constant(0.1)),  # on a plateau, for now
+        pytest.param((examples.riverswim(), greedy(), Constant(0.1)), marks=pytest.mark.slow),
         (SIX, QLearning(), Geometric(0.5, 1 - 1e-9, floor=0.01)),
     ],
     ids=["slow mixing", "plateau", "slow decay"],
@@ -219,6 +221,7 @@ def test_a_refusal_names_an_n_that_is_answered(case):
     assert savar.forecast(*case, steps=200_000, effort=0.001).mse[-1] > 0
 
 
+@pytest.mark.slow
 def test_a_large_model_is_served():
     mdp = examples.garnet(1000, 4, gamma=0.5)
     ahead = savar.forecast(mdp, QLearning(), 2.0, steps=[10**10], runs=4, effort=0.3)
@@ -287,6 +290,7 @@ def test_a_probability_that_the_runs_cannot_tell_from_one_is_refused():
     assert savar.samples_needed(SIX, QLearning(), 5.0, p_optimal=most, effort=0.001) > 100
 
 
+@pytest.mark.slow
 def test_samples_needed_looks_as_far_as_a_forecast_can():
     """Below the threshold no rescaling holds, so the reach of leaps is all there is."""
     case = SIX, QLearning(), 1.0

@@ -20,7 +20,10 @@ def simulated_mse(mdp, algorithm, schedule, steps, runs=200):
     return savar.simulate(mdp, algorithm, schedule, steps=[steps], runs=runs).mse().mean[0]
 
 
-@pytest.mark.parametrize("algorithm", [QLearning(), RelativeQLearning(clock="global")])
+@pytest.mark.parametrize(
+    "algorithm",
+    [QLearning(), pytest.param(RelativeQLearning(clock="global"), marks=pytest.mark.slow)],
+)
 def test_no_schedule_on_a_grid_is_much_better(algorithm):
     mdp, budget = examples.garnet(4, 2, 3, gamma=0.95), 5000
     advice = savar.recommend(mdp, algorithm, budget=budget, objective="mse")
@@ -35,6 +38,7 @@ def test_no_schedule_on_a_grid_is_much_better(algorithm):
     assert advice.mse == pytest.approx(own, rel=0.3)
 
 
+@pytest.mark.slow
 def test_a_large_model_is_tuned():
     mdp, rule, budget = examples.garnet(250, 3, 3, gamma=0.9), QLearning(), 100_000
     advice = savar.recommend(mdp, rule, budget=budget, objective="mse", runs=32, effort=0.05)
@@ -45,13 +49,14 @@ def test_a_large_model_is_tuned():
     assert advice.mse == pytest.approx(own, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mdp", "rule", "budget", "rival"),
     [
         (sticky(1e-3), RelativeQLearning(), 10**5, 30.0),
         (machine(), QLearning(sampling=savar.Trajectory(savar.Softmax(1))), 10**5, 20.0),
-        pytest.param(rooms(1e-4), QLearning(), 10**6, 20.0, marks=pytest.mark.slow),
-        pytest.param(gym("FrozenLake-v1"), greedy(), 10**6, 30.0, marks=pytest.mark.slow),
+        (rooms(1e-4), QLearning(), 10**6, 20.0),
+        (gym("FrozenLake-v1"), greedy(), 10**6, 30.0),
     ],
     ids=["sticky", "softmax", "rooms", "FrozenLake"],
 )
@@ -63,6 +68,7 @@ def test_what_is_promised_is_what_fresh_runs_give(mdp, rule, budget, rival):
     assert mse < 1.25 * measured(mdp, rule, rival, runs=500, steps=budget)[0]
 
 
+@pytest.mark.slow
 def test_the_policy_comes_before_the_least_error():
     """On Taxi the least MSE is that of learning nothing."""
     taxi, options = gym("Taxi-v4"), {"budget": 50_000, "runs": 64, "effort": 0.2}
