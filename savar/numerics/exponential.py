@@ -14,7 +14,7 @@ from savar.numerics.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Exponential:
-    """e^(Fh): full columns for the entries in `core`, and a diagonal for those that nothing reads."""
+    """e^(Fh): full columns for the `core`, and a diagonal for those that nothing reads."""
 
     core: Ints
     columns: Floats

@@ -64,16 +64,15 @@ class DenseSystem:
         sums = None if self.row_sums is None else G @ self.row_sums
         return DenseSystem(G @ self.A, G @ self.noise_covariance @ G.T, row_sums=sums)
 
-    def scaled(self, factor: float) -> "DenseSystem":
-        """The system whose steps are this many times as large."""
+    def scaled(self, factor: float | Floats) -> "DenseSystem":
+        """The system whose steps, all or entry by entry, are this many times as large."""
+        rows = np.reshape(factor, (-1, 1))
         sums = None if self.row_sums is None else factor * self.row_sums
-        return DenseSystem(factor * self.A, factor**2 * self.noise_covariance, row_sums=sums)
+        return DenseSystem(rows * self.A, rows * self.noise_covariance * factor, row_sums=sums)
 
     def at_exponent(self, exponent: float) -> "DenseSystem":
         """The system for the step g/k^exponent: a visit count k = πn scales it by π^(−exponent)."""
-        if self.visit_rates is None:
-            return self
-        return self.times(np.diag(self.visit_rates ** (1 - exponent)))
+        return self if self.visit_rates is None else self.scaled(self.visit_rates ** (1 - exponent))
 
     def feeding(self, entries: Bools) -> Bools:
         """These entries, and all that their updates depend on."""

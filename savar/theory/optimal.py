@@ -54,7 +54,7 @@ class NewtonLaw(OptimalLaw):
 
     def __init__(self, plain: Law, exponent: float) -> None:
         super().__init__(plain)
-        Law.__init__(self, plain.system, exponent)
+        self.exponent, self.growth = exponent, 0.5 * (exponent == 1)
 
     def _factor(self, gain: float) -> float:
         return gain**2 / (2 * (gain - self.growth))

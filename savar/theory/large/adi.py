@@ -7,6 +7,7 @@ and R starts the part of the response that is still missing.
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +24,7 @@ POLE_RATIO = 3.0
 CERTIFYING_NORM = 1e-3
 
 Linear = Callable[[Floats], Floats]
+Step = tuple[float, Floats] | None  # a pole p and its U, if one is solved already
 
 
 def squared_norms(block: Floats) -> Floats:
@@ -111,7 +113,7 @@ class ADI:
         count = math.ceil(math.log(max(fastest / slowest, 1.0), POLE_RATIO)) + 1
         return np.geomspace(fastest, slowest, count).tolist()
 
-    def _steps(
+    def steps(
         self, residual: Floats, observe: Linear, transposed: bool, energy: Floats
     ) -> Iterator[tuple[float, Floats, Floats]]:
         """(pole, observed coefficient, missing energy) for each step, until nothing is left.
@@ -141,14 +143,11 @@ class ADI:
             "Use a larger gain, or a smaller gamma.",
         )
 
+    @np.errstate(all="ignore")
     def respond(
-        self,
-        block: Floats,
-        observe: Linear,
-        transposed: bool = False,
-        first_step: tuple[float, Floats] | None = None,
+        self, block: Floats, observe: Linear, transposed: bool = False, first_step: Step = None
     ) -> tuple[Expansion, list[Floats]]:
-        """The expansion, and its observed coefficients. `first_step` is a (p, U) already solved."""
+        """The expansion, and its observed coefficients."""
         poles, seen, residual = [], [], np.array(block, order="C")
         energy = np.zeros(block.shape[1])
         if first_step:
@@ -156,7 +155,7 @@ class ADI:
             residual -= 2 * pole * solution
             poles, seen = [pole], [observe(math.sqrt(2 * pole) * solution)]
             energy = squared_norms(seen[0])
-        for step in self._steps(residual, observe, transposed, energy):
+        for step in self.steps(residual, observe, transposed, energy):
             pole, coefficient, missing = step
             poles.append(pole)
             seen.append(coefficient)
@@ -171,20 +170,20 @@ class ADI:
             total += self.solver(pole)(source, True)
         return total
 
-    def proves_stable(self) -> bool:
-        """Whether A + sI is seen to be Hurwitz; a true answer is wrong with probability 1e-12.
 
-        No step shrinks an unstable mode, so random vectors could not die out if there were one.
-        """
-        residual = np.random.default_rng(2).standard_normal((self.resolvent.size, 4))
-        try:
-            for _ in self._steps(residual, lambda block: block, False, np.zeros(4)):
-                largest = math.sqrt(squared_norms(residual).max())
-                if not CERTIFYING_NORM <= largest < 1e9:  # past 1e9, rounding could hide the mode
-                    return largest < CERTIFYING_NORM
-        except PrecisionError:
-            pass
-        return False
+def is_stable(resolvent: Resolvent, shift: float) -> bool:
+    """Whether A + sI is seen to be Hurwitz; a true answer is wrong with probability 1e-12.
+
+    No step shrinks an unstable mode, so random vectors could not die out if there were one.
+    """
+    adi = ADI(resolvent, shift, CERTIFYING_NORM**2 / (1e3 * resolvent.size))
+    residual = np.random.default_rng(2).standard_normal((resolvent.size, 4))
+    with suppress(PrecisionError), np.errstate(all="ignore"):
+        for _ in adi.steps(residual, lambda block: block, False, np.zeros(4)):
+            largest = math.sqrt(squared_norms(residual).max())
+            if not CERTIFYING_NORM <= largest < 1e9:  # past 1e9, rounding could hide the mode
+                return largest < CERTIFYING_NORM
+    return False
 
 
 class InverseResponse(ADI):
@@ -194,11 +193,7 @@ class InverseResponse(ADI):
         return 0.0
 
     def respond(
-        self,
-        block: Floats,
-        observe: Linear,
-        transposed: bool = False,
-        first_step: tuple[float, Floats] | None = None,
+        self, block: Floats, observe: Linear, transposed: bool = False, first_step: Step = None
     ) -> tuple[Expansion, list[Floats]]:
         seen = [observe(first_step[1] if first_step else self.solver(0.0)(block, transposed))]
         return Expansion.of(self.shift, [0.0], seen, np.zeros(block.shape[1])), seen

@@ -10,20 +10,13 @@ from savar.errors import PrecisionError
 from savar.numerics.absorbing import AbsorbingChain
 from savar.numerics.arrays import Bools, Floats, is_constant
 from savar.numerics.chains import communicating_classes, edges
-from savar.theory.large.adi import ADI, CERTIFYING_NORM, squared_norms
+from savar.theory.large.adi import ADI, CERTIFYING_NORM, is_stable, squared_norms
 from savar.theory.large.resolvent import Resolvent
 
 POWER_STEPS = 300
 INVERSE_STEPS = 60
 
 Interval = tuple[float, float]
-
-
-def is_stable(resolvent: Resolvent, shift: float) -> bool:
-    """Whether A + sI is shown to be Hurwitz."""
-    tolerance = CERTIFYING_NORM**2 / (1e3 * resolvent.size)
-    with np.errstate(all="ignore"):
-        return ADI(resolvent, shift, tolerance).proves_stable()
 
 
 class ChainBounds:

@@ -13,16 +13,9 @@ from savar.numerics.progress import progress_bar
 from savar.problem.measures import Measure
 from savar.theory.gain_search import minimize_gain, minimize_sampled
 from savar.theory.gaussian import MAX_DENSE_STATES, GaussianLaw, require_dense
-from savar.theory.large.adi import ADI, InverseResponse
-from savar.theory.large.bounds import ChainBounds, Interval, is_stable
-from savar.theory.large.probes import (
-    Prober,
-    Trace,
-    TraceValue,
-    in_blocks,
-    unit_vectors,
-    variance_of,
-)
+from savar.theory.large.adi import ADI, InverseResponse, is_stable
+from savar.theory.large.bounds import ChainBounds, Interval
+from savar.theory.large.probes import Prober, Trace, TraceValue, variances_of
 from savar.theory.large.resolvent import Resolvent
 from savar.theory.law import Law
 from savar.theory.tabular import TabularSystem
@@ -61,10 +54,8 @@ class ProbedLaw(Law):
 
     @cached_property
     def _bounds(self) -> ChainBounds:
-        S = self.system.S
-        return ChainBounds(
-            S @ self.system.P, S @ self.system.termination, self._resolvent.factorizes
-        )
+        S, factorizes = self.system.S, self._resolvent.factorizes
+        return ChainBounds(S @ self.system.P, S @ self.system.termination, factorizes)
 
     @property
     def method(self) -> str:  # type: ignore[override]
@@ -115,16 +106,12 @@ class ProbedLaw(Law):
             f"Any gain above {safe:.6g} is safe." if safe < math.inf else "Use a larger gain.",
         )
 
-    def _prober(self, measure: Measure) -> Prober:
-        return Prober(self._unit, self._resolvent, measure)
-
     def _adi(self, gain: float, tolerance: float = PROBE_TOLERANCE) -> ADI:
         return ADI(self._resolvent, self._shift(gain), tolerance)
 
     def _trace(self, measure: Measure, least_gain: float, gain: float) -> Trace:
         """A new trace that is accurate at `gain`, and can be read from `least_gain` up."""
-        with np.errstate(all="ignore"):
-            trace = self._prober(measure).accurate(self._adi(least_gain), self._shift(gain))
+        trace = Prober(self._unit, measure).accurate(self._adi(least_gain), self._shift(gain))
         self._traces.append((measure, trace))
         return trace
 
@@ -160,20 +147,14 @@ class ProbedLaw(Law):
             )
         if self.margin(gain, full) <= 0:
             raise InfiniteVarianceError("The variance is infinite.")
-        adi, variances = self._adi(gain, EXACT_TOLERANCE), np.zeros(len(entries))
-        for part in in_blocks(len(entries), system.size):
-            rows = unit_vectors(system.size, entries[part])
-            with np.errstate(all="ignore"):
-                expansion = variance_of(system, adi, rows, system.has_level_mode)
-            variances[part] = expansion.energies(adi.shift)[0]
-        return gain * self._pace * variances
+        return gain * self._pace * variances_of(system, self._adi(gain, EXACT_TOLERANCE), entries)
 
     @_with_progress
     def optimal_amse(self, measure: Measure) -> tuple[float, float]:
         if self._rates(measure)[1] <= 0:
             raise PrecisionError("A is singular, so Σ* does not exist.", "Use gamma < 1.")
         inverse = InverseResponse(self._resolvent, 0.0, PROBE_TOLERANCE)
-        value = self._prober(measure).accurate(inverse, 0.0).at(0.0)
+        value = Prober(self._unit, measure).accurate(inverse, 0.0).at(0.0)
         return value.trace, value.standard_error
 
     @_with_progress
@@ -222,7 +203,7 @@ class ProbedLaw(Law):
 
     def _pilot_optimum(self, measure: Measure) -> tuple[float, bool]:
         safe, threshold = self._thresholds(measure)
-        start, prober = self._first_gain(threshold, safe), self._prober(measure)
+        start, prober = self._first_gain(threshold, safe), Prober(self._unit, measure)
         traces: list[Trace] = []
 
         def amse_where_known(gain: float) -> float:
@@ -230,8 +211,7 @@ class ProbedLaw(Law):
                 if self.margin(gain, measure) <= 0:
                     return math.inf
                 if not (value := self._reused(traces, gain, pilot=True)):
-                    with np.errstate(all="ignore"):
-                        traces.append(prober.pilot(self._adi(gain)))
+                    traces.append(prober.pilot(self._adi(gain)))
                     value = traces[-1].at(self._shift(gain))
             except PrecisionError:
                 if gain >= start:

@@ -14,10 +14,9 @@ import numpy as np
 from scipy import linalg
 
 from savar.errors import PrecisionError
-from savar.numerics.arrays import MAX_ARRAY_BYTES, Floats
+from savar.numerics.arrays import MAX_ARRAY_BYTES, Floats, Ints
 from savar.problem.measures import Measure
 from savar.theory.large.adi import ADI, Expansion
-from savar.theory.large.resolvent import Resolvent
 from savar.theory.tabular import TabularSystem
 
 STANDARD_ERROR = 0.003  # relative; 1% is then more than three of them
@@ -65,7 +64,7 @@ def in_blocks(count: int, size: int) -> Iterator[slice]:
     return (slice(first, min(first + width, count)) for first in range(0, count, width))
 
 
-def unit_vectors(size: int, entries: np.ndarray) -> Floats:
+def unit_vectors(size: int, entries: Ints) -> Floats:
     block = np.zeros((size, len(entries)))
     block[entries, np.arange(len(entries))] = 1
     return block
@@ -88,6 +87,16 @@ def variance_of(system: TabularSystem, adi: ADI, rows: Floats, level: bool) -> E
     return adi.respond(rows, lambda block: root * block, True, first_step)[0]
 
 
+def variances_of(system: TabularSystem, adi: ADI, entries: Ints) -> Floats:
+    """These entries of the diagonal of X."""
+    variances = np.zeros(len(entries))
+    for part in in_blocks(len(entries), system.size):
+        rows = unit_vectors(system.size, entries[part])
+        expansion = variance_of(system, adi, rows, system.has_level_mode)
+        variances[part] = expansion.energies(adi.shift)[0]
+    return variances
+
+
 class Prober:
     """Traces for one measure E.
 
@@ -95,9 +104,9 @@ class Prober:
     exact variance, the second ignores the level, and the two add up with no cross term.
     """
 
-    def __init__(self, system: TabularSystem, resolvent: Resolvent, measure: Measure) -> None:
+    def __init__(self, system: TabularSystem, measure: Measure) -> None:
         self.system, self.measure = system, measure
-        self.sees_level = resolvent.has_level and not measure.ignores_constants
+        self.sees_level = system.has_level_mode and not measure.ignores_constants
         self._root = np.sqrt(system.noise)[:, None]
 
     @cached_property
@@ -153,6 +162,7 @@ class Prober:
             estimate.sampled = self._respond(adi, signs)
         return estimate
 
+    @np.errstate(all="ignore")
     def accurate(self, adi: ADI, shift: float) -> Trace:
         """With the promised standard error at `shift`, which is at most that of the iteration."""
         estimate, basis = self._exact_part(adi)

@@ -19,28 +19,16 @@ _MAX_POLICIES = 1000
 _MAX_LINKED_STATES = 2500
 
 
-def full_rate(system: TabularSystem) -> float:
-    """The slowest exponential rate over all starts; not positive if the flow is unstable."""
-    if system.has_level_mode:
-        level_rate = -float(system.row_sums.max())
-        return min(level_rate, quotient_rate(system)) if system.delta > 0 else level_rate
+def flow_rate(system: TabularSystem) -> float:
+    """The slowest exponential rate over all starts, a level mode aside; unstable unless > 0."""
     _require_small_classes(system)
     system = without_copies(system)
     if ties_are_copies(system):
-        return GaussianLaw(system).decay(False)
-    return measured_rate(system) if system.delta > 0 else worst_policy_rate(system)
-
-
-def quotient_rate(system: TabularSystem) -> float:
-    """The same up to a constant, where A·1 ∝ 1.
-
-    A closed class of the optimal actions evolves by itself. Measured from that class, the rest
-    follows Watkins' rule as if the class were terminal.
-    """
-    _require_small_classes(system)
-    system = without_copies(system)
-    if ties_are_copies(system):
-        return GaussianLaw(system).decay(True)
+        return GaussianLaw(system).decay(ignore_level=True)
+    if not system.has_level_mode:
+        return measured_rate(system) if system.delta > 0 else worst_policy_rate(system)
+    # A closed class of the optimal actions evolves by itself. Measured from that class, the rest
+    # follows Watkins' rule as if the class were terminal.
     labels, closed = communicating_classes(system.S @ system.P)
     inside = labels == np.argmax(closed)
     P = sparse.csr_array(system.P.multiply(~inside))
@@ -51,7 +39,7 @@ def quotient_rate(system: TabularSystem) -> float:
         return rate
     part = system.restricted(inside[system.pair_state] & (system.S.sum(axis=0) > 0))
     if ties_are_copies(part):
-        return min(rate, GaussianLaw(part).decay(True))
+        return min(rate, GaussianLaw(part).decay(ignore_level=True))
     return min(rate, measured_rate(part.without_level(delta=1.0)))
 
 
@@ -82,7 +70,7 @@ def worst_policy_rate(system: TabularSystem) -> float:
     for _ in range(_MAX_POLICIES):
         z = _resolvent(policy, rate) if rate < math.inf else None
         if z is None:
-            rate = min(rate, GaussianLaw(policy).decay(False))
+            rate = min(rate, GaussianLaw(policy).decay())
             if rate <= 0:
                 return rate
             z = _resolvent(policy, rate)
@@ -90,7 +78,7 @@ def worst_policy_rate(system: TabularSystem) -> float:
             break
         improved = with_greedy_policy(system, -z, 1e-14 * z)
         if (improved.S @ z <= (1 + 1e-12) * (policy.S @ z)).all():
-            return min(rate, GaussianLaw(policy).decay(False))
+            return min(rate, GaussianLaw(policy).decay())
         policy = improved
     raise PrecisionError(
         "The slowest of the tied optimal policies cannot be found in floating point.",

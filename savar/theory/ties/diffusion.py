@@ -1,5 +1,6 @@
 """The limiting diffusion at one gain, and what a sampler of it provides."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
@@ -11,7 +12,32 @@ from savar.problem.measures import Measure
 from savar.theory.gaussian import GaussianLaw
 from savar.theory.tabular import TabularSystem
 from savar.theory.ties.structure import Ties
-from savar.theory.ties.work import Work
+
+BLAS_FLOP = 1 / 8  # matrix products keep their operands in registers
+SCALAR_OPERATION = 4  # in a loop that cannot use vector instructions
+INTERPRETED_STEP = 1.5e5  # a few calls from Python
+
+
+class Overrun(Exception):
+    """A step would take the count to `needed`, past its ceiling."""
+
+    def __init__(self, needed: float) -> None:
+        self.needed = needed
+
+
+class Work:
+    """A count of multiply-adds on one path of a compiled loop, so that no result needs a clock."""
+
+    def __init__(self) -> None:
+        self.done, self.ceiling = 0.0, math.inf
+
+    def foresee(self, operations: float) -> None:
+        if self.done + operations > self.ceiling:
+            raise Overrun(self.done + operations)
+
+    def add(self, operations: float) -> None:
+        self.foresee(operations)
+        self.done += operations
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -21,11 +21,16 @@ from scipy import special
 from savar.errors import PrecisionError
 from savar.numerics.arrays import Floats
 from savar.problem.measures import Measure
-from savar.theory.ties.diffusion import Batch, Diffusion
+from savar.theory.ties.diffusion import (
+    BLAS_FLOP,
+    INTERPRETED_STEP,
+    SCALAR_OPERATION,
+    Batch,
+    Diffusion,
+)
 from savar.theory.ties.frozen import FrozenPart, Grid
 from savar.theory.ties.kernels import sweep
 from savar.theory.ties.structure import ties_are_copies
-from savar.theory.ties.work import BLAS_FLOP, INTERPRETED_STEP, SCALAR_OPERATION
 
 _PATHS = 256  # in a batch, and as many mirror images
 _ROUNDING_SHARE = 2e-3  # of the AMSE

@@ -16,7 +16,7 @@ from savar.theory.gain_search import minimize_sampled
 from savar.theory.gaussian import GaussianLaw
 from savar.theory.law import Law
 from savar.theory.tabular import TabularSystem
-from savar.theory.ties.decay import full_rate, quotient_rate
+from savar.theory.ties.decay import flow_rate
 from savar.theory.ties.diffusion import Diffusion
 
 if TYPE_CHECKING:
@@ -49,16 +49,15 @@ class TiedLaw(Law):
         return vars(self) | {"_recent": {}}
 
     @cached_property
-    def _full_rate(self) -> float:
-        return full_rate(self.system)
-
-    @cached_property
-    def _quotient_rate(self) -> float:
-        return quotient_rate(self.system) if self.system.has_level_mode else self._full_rate
+    def _flow_rate(self) -> float:
+        return flow_rate(self.system)
 
     def decay(self, ignore_level: bool = False) -> float:
         """r: the noise-free flow's decay from the worst start."""
-        return self._quotient_rate if ignore_level else self._full_rate
+        if ignore_level or not self.system.has_level_mode:
+            return self._flow_rate
+        level = -float(self.system.row_sums.max())
+        return min(level, self._flow_rate) if self.system.delta > 0 else level
 
     def rate(self, measure: Measure) -> Rate:
         return Rate(self.decay(measure.ignores_constants))
@@ -71,7 +70,7 @@ class TiedLaw(Law):
         on_quotient = self.system.has_level_mode and measure.ignores_constants
         system = self.system.without_level() if on_quotient else self.system
         with progress_bar(_SAMPLING):
-            diffusion = Diffusion(system, gain, self.growth, self._quotient_rate, self._gaussian)
+            diffusion = Diffusion(system, gain, self.growth, self._flow_rate, self._gaussian)
             return sample_moments(diffusion, measure, PILOT if pilot else FINAL)
 
     def _key(self, gain: float, measure: Measure) -> tuple[float, Measure]:

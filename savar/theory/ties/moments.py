@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from savar.numerics.arrays import Floats
+from savar.theory.dense import covariance_root
 from savar.theory.ties.diffusion import Batch, Sampler
 
 
@@ -84,10 +85,10 @@ class SampledMoments:
     def second_moment(self) -> Floats:
         """E[ZZᵀ], with the negative eigenvalues of sampling error taken out of the correlations."""
         covariance = self.sampler.covariance(self.batches, diagonal=False)
-        inverse = _inverse_root(covariance.diagonal())
-        values, vectors = np.linalg.eigh(covariance * inverse[:, None] * inverse)
-        root = vectors * np.sqrt(values.clip(0))
-        root *= (_inverse_root(np.sum(root**2, axis=1)) * np.sqrt(self.variances))[:, None]
+        varies = covariance.diagonal() > 0
+        root = covariance_root(covariance * np.outer(varies, varies))
+        sizes = np.vecdot(root, root)
+        root *= np.sqrt(self.variances / np.where(sizes > 0, sizes, np.inf))[:, None]
         return root @ root.T + np.outer(self.mean, self.mean)
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
@@ -98,10 +99,6 @@ def _replicates(batches: list[Batch]) -> Floats:
     """Independent values of the AMSE, to first order about the pooled mean."""
     mean = np.mean([batch.mean for batch in batches], axis=0)
     return np.concatenate([b.variance + (2 * b.mean - mean) @ mean + b.scatter for b in batches])
-
-
-def _inverse_root(values: Floats) -> Floats:
-    return np.divide(1, np.sqrt(values.clip(0)), out=np.zeros_like(values), where=values > 0)
 
 
 def _standard_error(values: Floats) -> float:

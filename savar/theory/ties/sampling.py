@@ -10,11 +10,10 @@ from typing import NamedTuple
 from savar.errors import PrecisionError, TooLargeError
 from savar.numerics.threads import serial_blas
 from savar.problem.measures import Measure
-from savar.theory.ties.diffusion import Batch, Diffusion, Sampler
+from savar.theory.ties.diffusion import Batch, Diffusion, Overrun, Sampler, Work
 from savar.theory.ties.graded import GradedSampler
 from savar.theory.ties.moments import SampledMoments
 from savar.theory.ties.stepping import SteppingSampler
-from savar.theory.ties.work import Overrun, Work
 
 WORK_LIMIT = 3e11  # operations for one gain
 WIDEST_ERROR = 0.03  # the relative standard error past which there is no answer

@@ -11,10 +11,9 @@ from savar.errors import PrecisionError
 from savar.numerics.arrays import Floats
 from savar.numerics.jit import specialize
 from savar.theory.tabular import TabularSystem
-from savar.theory.ties.diffusion import Diffusion
+from savar.theory.ties.diffusion import INTERPRETED_STEP, Diffusion
 from savar.theory.ties.kernels import SparseModel, advance
 from savar.theory.ties.structure import distinct_rows
-from savar.theory.ties.work import INTERPRETED_STEP
 
 _POOL = 2**14
 
