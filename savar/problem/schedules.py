@@ -19,6 +19,7 @@ class _Power:
 
     def at(self, k: Any) -> Any:
         """α at these counts."""
+        k = k if np.isscalar(k) else np.asarray(k)
         return self.gain / (k + (self.offset or 0.0)) ** self.exponent
 
     def in_the_limit(self) -> Self:
@@ -176,7 +177,7 @@ class Geometric:
 
     def at(self, k: Any) -> Any:
         """The value at these counts."""
-        return np.maximum(self.floor, self.start * self.rate ** (k - 1.0))
+        return np.maximum(self.floor, self.start * self.rate ** np.subtract(k, 1.0))
 
     def in_the_limit(self) -> Constant:
         """The schedule as asymptotic theory sees it."""

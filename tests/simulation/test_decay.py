@@ -63,3 +63,8 @@ def test_the_limit_of_a_geometric_step_is_that_of_its_floor():
 def test_the_episodes_clock_needs_episodes():
     with pytest.raises(savar.ArgumentError, match="never ends an episode"):
         savar.simulate(savar.examples.six_state(), QLearning(clock="episodes"), 1.0, steps=10)
+
+
+@pytest.mark.parametrize("schedule", [Harmonic(2, 3), Geometric(1, 0.5, 0.1), Constant(0.1)])
+def test_a_schedule_takes_a_list_of_counts(schedule):
+    assert schedule.at([1, 7]).tolist() == [schedule.at(1), schedule.at(7)]
