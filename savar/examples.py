@@ -160,11 +160,11 @@ def gridworld(
     column = np.clip(state % columns + np.array([0, 1, 0, -1])[heading], 0, columns - 1)
     probability = Entries.read([slip / 2, 1 - slip, slip / 2], "slip")[veer]
     kinds = 1 if flag(symmetric, "symmetric") else 1000
-    toll = generator(rng).integers(kinds, size=4 * n)
-    tolls, index = np.unique(toll, return_inverse=True)
+    toll = generator(rng).integers(kinds, size=4 * (n - 1))  # The goal is free.
     # On a large grid the costs vary less, or circling among cheap cells would beat the long walk.
     unit = 1000 * max(1, (rows + columns) // 20)
-    cost = Entries.read([Fraction(unit + int(k), unit) for k in tolls], "cost")[index.repeat(3)]
+    prices, index = np.unique(np.append(unit + toll, [0] * 4), return_inverse=True)
+    cost = Entries.read([Fraction(int(each), unit) for each in prices], "cost")[index.repeat(3)]
     moves = ("up", "right", "down", "left")
     table = Table(range(n), moves, state, action, row * columns + column, probability, cost, sign=1)
     return MDP.from_table(table, gamma=gamma, terminal=[n - 1], start=0, grid=(rows, columns))

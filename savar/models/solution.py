@@ -48,7 +48,8 @@ class Solution(Summary):
         kind = "cost" if self._mdp.sign > 0 else "reward"
         if self.average is not None:
             return f"The optimal average {kind} is {self.average:.6g} a step. Values are relative."
-        return f"The optimal expected total {kind} from the start is {self.start_value:.6g}."
+        summed = "total" if self._mdp.gamma == 1 else "discounted"
+        return f"The optimal expected {summed} {kind} from the start is {self.start_value:.6g}."
 
     def rows(self) -> list[tuple[str, Any]]:
         rows: list[tuple[str, Any]] = []

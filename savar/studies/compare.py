@@ -42,7 +42,7 @@ BURN_IN = 0.1  # It adds a ninth to the variance, and removes the start, which c
 PRECISION = Precision(mse=0.1, p_optimal=1.0, least_runs=64)
 ROW_WORK = 7e8  # plain updates, over the runs of a row that only simulation takes to the budget
 FEWEST_RUNS = 4
-_TEXT = ("algorithm", "target", "method", "schedule")
+_TEXT = ("algorithm", "target", "method", "schedule", "clock")
 _NUMBERS = ("gain", *MEASURES, "optimal_q", *(f"{name}_standard_error" for name in MEASURES))
 
 
@@ -149,7 +149,7 @@ def _row(fill: Any, mdp: MDP, algorithm: Algorithm, error: str, *options: Any) -
     try:
         problem = Problem(mdp, algorithm)
         row["target"] = "Q*" if problem.target == "H*" and mdp.gamma < 1 else problem.target
-        error = NORMS.get(error, error)
+        row["clock"], error = problem.clock, NORMS.get(error, error)
         measures = _measures(problem, row, error)
         fill(row, problem, measures, error if error in measures else "centered", *options)
     except SavarError as failure:

@@ -92,3 +92,8 @@ def test_at_a_budget_an_average_gets_a_burn_in_unless_one_is_given():
     given = savar.compare(mdp, [plain, plain.with_options(burn_in=0.1)], **options)
     assert "first 10%" in chosen.note[0] and given.note[0] == ""
     assert chosen.q[0] == given.q[1] < given.q[0]
+
+
+def test_each_row_says_what_its_step_counts():
+    table = savar.compare(SIX, [QLearning(), savar.Zap(QLearning())])
+    assert table.clock.tolist() == ["visits", "global"]

@@ -32,10 +32,10 @@ def compare(given: Given) -> Answer:
     columns = {"q": "Q", "centered": "centred", "gaps": "gaps", "optimal_q": "tr Σ* of Q"}
     if error in _NORM_NAMES:
         columns = {"q": "Q", error: error, f"optimal_{error}": "its lower bound"}
-    lines = [("algorithm", "target", "step", *columns.values())]
+    lines = [("algorithm", "target", "step", "clock", *columns.values())]
     for row in records:
         cells = (_cell(row[name], row.get(f"{name}_standard_error", 0.0)) for name in columns)
-        lines.append((row["algorithm"], row["target"], row["schedule"], *cells))
+        lines.append((row["algorithm"], row["target"], row["schedule"], row["clock"], *cells))
     alike = table[table["note"] != ""].groupby("note", sort=False)["algorithm"]
     notes = [*(f"{', '.join(names)}: {note}" for note, names in alike), *mdp.notes]
     audited = algorithms[:1] if given.take("report") else []
