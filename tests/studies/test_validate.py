@@ -89,6 +89,15 @@ def test_a_rule_that_cannot_leap_gets_no_excuse_once_it_has_settled(monkeypatch)
     assert "may be wrong" in check.explanation
 
 
+def test_a_start_that_fades_at_the_limits_own_rate_is_not_yet_asymptotic():
+    """The error from a far start falls as n^(−g·(1 − γ)), and here that is about n^(−½)."""
+    step = savar.Harmonic(1.001)
+    check = savar.validate(SMALL, savar.Averaged(QLearning()), step, theta0=1e5, **SHORT)
+    assert check.slope == pytest.approx(-1, abs=0.02)
+    assert check.verdict == "not yet asymptotic"
+    assert "start" in check.explanation
+
+
 def test_a_fault_in_savars_own_limit_is_convicted(monkeypatch):
     wrong = Problem(SIX, RELATIVE).theta_star + 5
     monkeypatch.setattr(Problem, "theta_star", wrong)

@@ -117,9 +117,9 @@ class Validation(Summary):
             if self.predicted_bias:
                 share += f" (predicted {self.predicted_bias / self.predicted:.1%})"
             rows.append(("bias's share of it", share))
-        if self.shape_distance is not None:
-            shape = f"relative distance {self.shape_distance:.2g} (p = {self.shape_p_value:.2g})"
-            rows.append(("whole covariance", shape))
+        if (distance := self.shape_distance) is not None:
+            shape = f"relative distance {distance:.2g}" if distance else "as near as chance allows"
+            rows.append(("whole covariance", f"{shape} (p = {self.shape_p_value:.2g})"))
         if self.coverage is not None:
             rows.append(("95% intervals cover", f"{self.coverage:.1%} ± {self.coverage_error:.1%}"))
         if self.slope is not None:

@@ -12,7 +12,13 @@ import numpy as np
 from savar.errors import NoTheoryError
 from savar.numerics.display import with_error
 from savar.studies.forecast.reading import mean_and_error
-from savar.studies.validate.comparison import TOLERANCE, compare, excess_of, predictions_differ
+from savar.studies.validate.comparison import (
+    TOLERANCE,
+    compare,
+    excess_of,
+    predictions_differ,
+    samples_differ,
+)
 from savar.studies.validate.experiment import Experiment
 from savar.studies.validate.late import START, is_fixed_point, late_runs
 from savar.studies.validate.prediction import Prediction
@@ -104,7 +110,7 @@ class Judge:
                 f"{symptom} More steps would not help, since the given prediction is not the "
                 f"limit that savar computes either, whose n·MSE is {own}."
             )
-        verdict, reason = self._by_the_reference() or self._by_late_runs() or self._by_the_slope()
+        verdict, reason = self._by_the_reference() or self._by_late_runs() or self._by_the_runs()
         return verdict, f"{symptom} {reason}"
 
     def _by_the_reference(self) -> Ruling | None:
@@ -142,16 +148,21 @@ class Judge:
             outlook = "It is the limit of small steps, so use a smaller one."
         return NOT_YET, f"{seen} keep it: {size}. {outlook}"
 
-    def _by_the_slope(self) -> Ruling:
+    def _by_the_runs(self) -> Ruling:
         """With no way to a large n, runs can show that they have not settled, and no more."""
-        slope = ((self.reference and self.reference.sample) or self.sample).slope()
+        experiment, own = self.experiment, (self.reference and self.reference.sample) or self.sample
+        if (slope := own.slope()) and slope.is_off(self.theory.slope, chance=2, tolerance=0.02):
+            return NOT_YET, f"The runs have not settled. {self._trend(slope)} Use more steps."
+        if own.runs and not own.diverged:
+            start, runs = experiment.lin.theta_star, len(self.sample.errors)
+            twins = experiment.simulate(own.n, runs, experiment.stream(2), start)
+            if samples_differ(own.errors, twins.errors, experiment.rounding):
+                return NOT_YET, "The start still shows, since runs from θ* differ. Use more steps."
         if slope is None:
             return INCONCLUSIVE, "Give steps= as one number, to see whether the runs have settled."
-        if slope.is_off(self.theory.slope, chance=2, tolerance=0.02):
-            return NOT_YET, f"The runs have not settled. {self._trend(slope)} Use more steps."
         return INCONCLUSIVE, (
-            f"{self._trend(slope)} So they may be settling slowly, or the prediction may be wrong, "
-            "and leaps cannot tell which here. Use more steps."
+            f"{self._trend(slope)} So the runs may be settling slowly, or the prediction may be "
+            "wrong, and leaps cannot tell which here. Use more steps."
         )
 
     def _misses_the_limit(self, errors: np.ndarray, slack: float = 1.0) -> bool:
