@@ -66,17 +66,11 @@ class BlockCovariance:
         return cls(frame, shift, Z, solver.sylvester(shifts, Y) if Y.size else Y)
 
     @classmethod
-    def by_plain_doubling(cls, frame: Frame, shift: float) -> "BlockCovariance":
-        """In the core's own frame, since any other would mix large variances with small ones."""
-        solver, margins = _doubling(frame.reduction, shift), frame.reduction.rates - shift
-        Z = solver.lyapunov(frame.reduction.core_noise)
-        return cls(frame, shift, Z, solver.sylvester(margins, frame.cross_forcing(Z)))
-
-    @classmethod
-    def by_doubling(cls, frame: Frame, shift: float) -> tuple["BlockCovariance", Floats]:
-        """The same with iterative refinement, which also gives the error of each variance."""
-        reduction, solver = frame.reduction, _doubling(frame.reduction, shift)
+    def by_doubling(cls, reduction: Reduction, shift: float) -> tuple["BlockCovariance", Floats]:
+        """With iterative refinement, which also gives the error of each variance."""
         drift, margins = reduction.drift, reduction.rates - shift
+        frame = Frame(reduction, np.eye(drift.size))  # no other keeps the small variances apart
+        solver = DoublingSolver(drift, shift, reduction.rates.max(initial=0.0))
 
         def lyapunov_operator(Z: Floats) -> Floats:
             product = drift.times(Z, shift)
@@ -146,7 +140,3 @@ class BlockCovariance:
         inherited = np.abs(system.inputs) @ np.sqrt(core_errors) / system.rates
         errors[system.followers] += inherited**2 * system.rates / (system.rates - self.shift)
         return errors
-
-
-def _doubling(reduction: Reduction, shift: float) -> DoublingSolver:
-    return DoublingSolver(reduction.drift, shift, reduction.rates.max(initial=0.0))

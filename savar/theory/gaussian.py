@@ -72,10 +72,6 @@ class GaussianLaw(Law):
         return Frame(self._reduction.excited, self._schur.basis)
 
     @cached_property
-    def _own_frame(self) -> Frame:
-        return Frame(self._reduction.excited, np.eye(self._reduction.excited.drift.size))
-
-    @cached_property
     def _quotient(self) -> "GaussianLaw":
         if not self.system.has_level_mode:
             return self
@@ -144,36 +140,30 @@ class GaussianLaw(Law):
         return covariance
 
     def best_gain(self, measure: Measure) -> tuple[float, bool]:
-        """A search on fast solutions is accepted if a checked one confirms its end."""
-        size = min(law._reduction.excited.drift.size for law, _ in self.independent_parts(measure))
-        with dense_work(size), np.errstate(all="ignore"):
-            for by_schur in (True, False) if size else ():
-                with suppress(PrecisionError):
-                    if found := self._confirmed_search(by_schur, measure):
-                        return found
-            return minimize_gain(lambda gain: self.amse(gain, measure)[0], self.threshold(measure))
-
-    def _confirmed_search(self, by_schur: bool, measure: Measure) -> tuple[float, bool] | None:
+        """A search on Schur solutions is accepted if a checked solution confirms its end."""
         parts, threshold = self.independent_parts(measure), self.threshold(measure)
-        solve = GaussianLaw._schur_solution if by_schur else GaussianLaw._unrefined_solution
+        size = min(law._reduction.excited.drift.size for law, _ in parts)
 
-        def unchecked(gain: float) -> float:
-            trace = sum(solve(law, 0.5 / gain).trace(seen) for law, seen in parts)
+        def checked(gain: float) -> float:
+            return self.amse(gain, measure)[0]
+
+        def fast(gain: float) -> float:
+            trace = sum(law._schur_solution(0.5 / gain).trace(seen) for law, seen in parts)
             return gain * trace if trace > 0 else math.inf
 
-        gain, on_boundary = minimize_gain(unchecked, threshold)
-        if by_schur and all(law._by_schur(0.5 / gain, _of_trace(seen)) for law, seen in parts):
-            return gain, on_boundary
-        if on_boundary or gain < 1.01 * threshold:
-            return None  # there, rounding noise can fake a minimum
-        confirmed = all(
-            math.isclose(unchecked(each), self.amse(each, measure)[0], rel_tol=1e-11)
-            for each in (1.001 * gain, gain)
-        )
-        return (gain, False) if confirmed else None
+        def is_confirmed(gain: float, on_boundary: bool) -> bool:
+            if all(law._by_schur(0.5 / gain, _of_trace(seen)) for law, seen in parts):
+                return True
+            if on_boundary or gain < 1.01 * threshold:
+                return False  # there, rounding noise can fake a minimum
+            near = 1.001 * gain, gain
+            return all(math.isclose(fast(g), checked(g), rel_tol=1e-11) for g in near)
 
-    def _unrefined_solution(self, shift: float) -> BlockCovariance:
-        return BlockCovariance.by_plain_doubling(self._own_frame, shift)
+        with dense_work(size), np.errstate(all="ignore"):
+            with suppress(PrecisionError):
+                if size and is_confirmed(*(found := minimize_gain(fast, threshold))):
+                    return found
+            return minimize_gain(checked, threshold)
 
     def _remembered(self, kind: str, shift: float, compute: Callable[[], _Result]) -> _Result:
         """The AMSE, the variances and the covariance at one gain share one solution."""
@@ -203,12 +193,13 @@ class GaussianLaw(Law):
         if system is not self._reduction:
             self.require_stable(shift)  # a mode without noise still carries the initial error
         if system.drift.size == 0:
-            return BlockCovariance(self._own_frame, shift, system.core_noise, system.inputs.T)
+            empty = system.core_noise
+            return BlockCovariance(Frame(system, empty), shift, empty, system.inputs.T)
         with dense_work(system.drift.size), np.errstate(all="ignore"):
             if solution := self._by_schur(shift, demand):
                 return solution
             self.require_stable(shift)
-            solve = partial(BlockCovariance.by_doubling, self._own_frame, shift)
+            solve = partial(BlockCovariance.by_doubling, system, shift)
             solution, errors = self._remembered("doubling", shift, solve)
             error = demand(solution, errors)
         if not error < _PROMISED_ERROR:
