@@ -105,7 +105,7 @@ def test_a_measure_that_ignores_the_level_has_its_own_threshold():
         assert_allclose(found.optimal_gain(error).amse, right.optimal_gain(error).amse, rtol=1e-6)
 
 
-@pytest.mark.parametrize("gamma", [0.9999, 1 - 1e-6, 1 - 1e-8, 1 - 1e-10, 1 - 1e-12])
+@pytest.mark.parametrize("gamma", [0.9999, 1 - 1e-6, 1 - 1e-8, 1 - 1e-9, 1 - 1e-10, 1 - 1e-12])
 @pytest.mark.parametrize("seed", range(2))
 def test_six_digits_or_none_as_gamma_nears_one(gamma, seed):
     mdp = examples.garnet(8, 3, gamma=gamma, rng=seed)

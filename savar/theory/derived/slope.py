@@ -44,7 +44,7 @@ def slope_at(field: MeanField, root: Floats) -> Slope:
         A = sparse.csr_array(A + sparse.diags_array(row_sums - A.sum(axis=1)))
         slope = Slope(A.toarray(), row_sums, rounding)
         blur, lost = _relative_errors(field, root, slope, _plausible(error, sum_error))
-    if kinked.any() and not PROMISED_ERROR / 10 < blur < 0.1:  # else a bend can pass for a kink
+    if kinked.any() and not PROMISED_ERROR / 100 < blur < 0.1:  # else a bend can pass for a kink
         raise NoTheoryError(
             f"The mean update of {field.name_entries(np.flatnonzero(kinked).tolist())} has a kink "
             "or a jump at θ*, as a maximum has where values tie, so the limit is not the Gaussian "
