@@ -135,8 +135,8 @@ def _predictions(run: Experiment, covariance: Any, other: Any) -> tuple[Predicti
     theory, size = Prediction.of(run.lin, run.schedule, run.n, run.error), run.lin.system.size
     if other is None and covariance is None:
         return theory, theory
-    if other is None:
-        return theory.with_covariance(covariance, run.measure.n_outputs), theory
+    if other is None:  # A norm has no covariance, and is refused here.
+        return theory.with_covariance(covariance, run.lin.measure(run.error).n_outputs), theory
     if covariance is not None:
         raise ArgumentError("Give one prediction: either covariance= or linearization=.")
     if not isinstance(other, Linearization) or other.system.size != size:
