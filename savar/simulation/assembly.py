@@ -49,24 +49,11 @@ def spans_of(problem: Problem) -> list[slice]:
     return [slice(start, start + span.stop - span.start) for start, span in blocks]
 
 
-def assemble(
-    problem: Problem,
-    schedule: Schedule,
-    horizon: int,
-    bound: float,
-    frozen_policy: bool,
-    keeps_visits: bool,
-) -> Machine:
-    """The machine for one run of `horizon` steps. A step beyond `bound` counts as divergence."""
-    parts = Assembly(problem, schedule, horizon, bound, frozen_policy, keeps_visits)
-    rule, learner = problem.algorithm.apply(parts)
-    previews = hasattr(rule, "preview") and not parts.synchronous
-    rule = rule._replace(previewed=True) if previews else rule
-    return Machine(parts.sampler(learner.table), rule, learner, rule if previews else None)
-
-
 class Assembly:
-    """What rules and methods build their kernels from."""
+    """What rules and methods build their kernels from, for one run of `horizon` steps.
+
+    A step beyond `bound` counts as divergence.
+    """
 
     def __init__(
         self,
@@ -87,6 +74,12 @@ class Assembly:
         # note each of them.
         counted = problem.learns_terminal or problem.algorithm.uses_jacobian
         self._terminal_counts = bool(problem.dynamics.episodic and counted)
+
+    def machine(self) -> Machine:
+        rule, learner = self.problem.algorithm.apply(self)
+        previews = hasattr(rule, "preview") and not self.synchronous
+        rule = rule._replace(previewed=True) if previews else rule
+        return Machine(self.sampler(learner.table), rule, learner, rule if previews else None)
 
     @cached_property
     def kernel(self) -> Any:

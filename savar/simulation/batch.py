@@ -15,7 +15,7 @@ from savar.numerics.random import Seed, streams
 from savar.numerics.vectors import WIDTH
 from savar.problem.problem import Problem
 from savar.problem.schedules import Schedule
-from savar.simulation.assembly import assemble, spans_of
+from savar.simulation.assembly import Assembly, spans_of
 from savar.simulation.dispatch import Report
 from savar.simulation.estimates import Moments
 from savar.simulation.loop import Machine, advance, advance_episodes
@@ -62,11 +62,9 @@ def plan_for(
     """
     horizon = int(length) if journal is None else MAX_STEPS
     bound = _divergence_bound(problem, theta0, horizon)
-    machine = assemble(
-        problem, schedule, min(horizon, MAX_STEPS), bound, frozen_policy, keeps_visits
-    )
+    parts = Assembly(problem, schedule, min(horizon, MAX_STEPS), bound, frozen_policy, keeps_visits)
     marks = {int(problem.algorithm.burn_in * each) for each in (*checkpoints, length)} - {0}
-    return Plan(problem, machine, seed, journal, _limits(problem, bound), sorted(marks))
+    return Plan(problem, parts.machine(), seed, journal, _limits(problem, bound), sorted(marks))
 
 
 def _divergence_bound(problem: Problem, theta0: Floats, steps: int) -> float:
