@@ -117,3 +117,17 @@ def require_sum_of_squares(error: Any) -> None:
             f'This needs an error that is a sum of squares, and "{error}" is not one.',
             f'Use error="{NORMS[error]}" here. amse() and forecast() take "{error}".',
         )
+
+
+def without_model(error: Any, size: int, norms: bool) -> Measure:
+    """The measure of this name, or of a user's weights, where θ is just a vector."""
+    if not norms:
+        require_sum_of_squares(error)
+    if not isinstance(error, str):
+        return Measure.from_weights(error, size)
+    if error not in ("full", "centered", "max", "span"):
+        raise ArgumentError(
+            f'Without an MDP, error is "full", "centered", "max", "span" or weights: {error!r}.'
+        )
+    linear = Measure(error, size) if error in ("full", "max") else Measure.centered(size)
+    return replace(linear, name=error, norm=error if error in NORMS else None)

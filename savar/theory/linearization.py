@@ -2,7 +2,6 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,7 +20,7 @@ from savar.numerics.arrays import (
 from savar.numerics.display import Summary
 from savar.numerics.eigenvalues import Complexes, RateBound
 from savar.numerics.progress import progress_bar
-from savar.problem.measures import NORMS, Measure, require_sum_of_squares
+from savar.problem.measures import Measure, without_model
 from savar.problem.problem import Problem
 from savar.problem.schedules import Constant, Schedule, as_schedule
 from savar.theory import findings
@@ -198,17 +197,7 @@ class Linearization(Summary):
         norms = flag(norms, "norms")
         if self.problem:
             return self.problem.measure(error, norms)
-        if not norms:
-            require_sum_of_squares(error)
-        if not isinstance(error, str):
-            return Measure.from_weights(error, self.system.size)
-        if error not in ("full", "centered", "max", "span"):
-            raise ArgumentError(
-                f'Without an MDP, error is "full", "centered", "max", "span" or weights: {error!r}.'
-            )
-        size = self.system.size
-        linear = Measure(error, size) if error in ("full", "max") else Measure.centered(size)
-        return replace(linear, name=error, norm=error if error in NORMS else None)
+        return without_model(error, self.system.size, norms)
 
     def _schedule(self, gain: Any) -> Schedule:
         return (self.problem.schedule(gain) if self.problem else as_schedule(gain)).in_the_limit()

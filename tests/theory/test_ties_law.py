@@ -6,14 +6,14 @@ import gymnasium
 import numpy as np
 import pytest
 from scipy import integrate, linalg, stats
-from tied_models import ALGORITHMS, grid, plateau, system_of
+from tied_models import ALGORITHMS, corridor, grid, plateau, system_of
 
 import savar
 from savar.problem.measures import Measure
 from savar.theory.gaussian import GaussianLaw
 from savar.theory.ties import TiedLaw, sampling
 from savar.theory.ties.diffusion import Diffusion
-from savar.theory.ties.graded import GradedSampler
+from savar.theory.ties.graded import GradedSampler, _by_policy_iteration
 from savar.theory.ties.stepping import SteppingSampler
 
 
@@ -181,6 +181,14 @@ def test_q_learning_itself_follows_the_law(algorithm):
     assert abs(squares.mean() - limit.amse) < 4 * stats.sem(squares)
     assert (np.abs(errors.mean(axis=0) - limit.mean) < 4 * stats.sem(errors)).all()
     assert (np.abs(limit.mean) > 8 * stats.sem(errors)).any()
+
+
+def test_policy_iteration_solves_ties_that_feed_back_strongly():
+    system, rng = system_of(corridor(5)), np.random.default_rng(0)
+    diffusion = Diffusion(system, 100.0, 0.5, 0.01, GaussianLaw(system))
+    deviations, response = rng.standard_normal((15, 40)), 0.999 * rng.dirichlet(np.ones(5), 15)
+    u = _by_policy_iteration(deviations, response, diffusion)
+    assert u == pytest.approx((deviations + response @ u).reshape(5, 3, 40).min(axis=1), rel=1e-6)
 
 
 def test_many_ties():
