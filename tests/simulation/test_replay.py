@@ -30,7 +30,7 @@ from savar import (
 from savar.algorithms.zap import kernel as zap
 from savar.numerics.jit import part
 from savar.simulation import batch, loop, simulate as simulation
-from savar.simulation.assembly import assemble
+from savar.simulation.assembly import Assembly
 
 pytestmark = pytest.mark.slow  # It compiles many kernels.
 
@@ -77,11 +77,12 @@ def spied_on(monkeypatch, mdp, algorithm, schedule, **options):
     """One run, and every transition in it."""
     log, length = np.zeros((STEPS * PAIRS, 8)), np.zeros(1, dtype=int)
 
-    def with_spy(*arguments):
-        machine = assemble(*arguments)
-        return machine._replace(rule=Spy(machine.rule, log, length))
+    class Spying(Assembly):
+        def machine(self):
+            machine = super().machine()
+            return machine._replace(rule=Spy(machine.rule, log, length))
 
-    monkeypatch.setattr(batch, "assemble", with_spy)
+    monkeypatch.setattr(batch, "Assembly", Spying)
     monkeypatch.setattr(batch, "specialize", lambda *_: UNCACHED_LOOP)
     theta0 = np.random.default_rng(2).normal(size=simulation.Problem(mdp, algorithm).size)
     runs = savar.simulate(mdp, algorithm, schedule, steps=[7, STEPS], theta0=theta0, **options)
