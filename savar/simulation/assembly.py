@@ -77,9 +77,7 @@ class Assembly:
 
     def machine(self) -> Machine:
         rule, learner = self.problem.algorithm.apply(self)
-        previews = hasattr(rule, "preview") and not self.synchronous
-        rule = rule._replace(previewed=True) if previews else rule
-        return Machine(self.sampler(learner.table), rule, learner, rule if previews else None)
+        return Machine(self.sampler(learner.table), rule, learner)
 
     @cached_property
     def kernel(self) -> Any:

@@ -51,15 +51,15 @@ class Chooser(NamedTuple):
         """`filled`, made a compile-time constant where it cannot vary, so that loops unroll."""
         return filled if self.actions.wide else self.actions.head
 
-    def survey(self, table: Any, run: int, states: Vector, offsets: Vector) -> tuple[Vector, int]:
-        """In the tables from entry `offsets` on: the least values, and how many rows are filled.
+    def survey(self, table: Any, run: int, states: Vector, offset: int) -> tuple[Vector, int]:
+        """In the table from entry `offset` on: the least values, and how many rows are filled.
 
         An action that a state lacks gets NaN, which passes no comparison.
         """
         firsts, counts = states, full(0.0, states)
         for i in range(width(states)):
             state = index(item(states, i))
-            firsts = with_item(firsts, i, self.actions.pairs_of(state)[0] + index(item(offsets, i)))
+            firsts = with_item(firsts, i, self.actions.pairs_of(state)[0] + offset)
             counts = with_item(counts, i, self.counts[state])
         filled = index(self.actions.head)
         while self.actions.wide and anywhere(float(filled) < counts):

@@ -15,7 +15,6 @@ class Machine(NamedTuple):
     sampler: Any  # from sampling.py
     rule: Any  # with `learn`
     learner: Any
-    previewer: Any  # the rule, if it must `preview` the next states before it learns; or None
 
 
 @inlined
@@ -27,30 +26,20 @@ def _next_words(stream: np.ndarray, room: np.ndarray, lane: int, like: Vector) -
 
 
 @inlined
-def _preview(previewer: Any, sampler: Any, learner: Any, run: Any, word: Vector) -> None:
-    if previewer is not None:
-        previewer.preview(learner, run, sampler.walker.next_states(run, word), word)
-
-
-@inlined
 def _step(machine: Machine, journal: Any, room: np.ndarray, runs: range, n: int) -> None:
     """One step of a group of runs, whose Words are in `room`. With a journal, each has its own n.
 
     A step waits on memory that the one before it chose. So the runs take each phase of a step
     together, and the processor overlaps the waits. A full group chooses in one vector.
     """
-    sampler, rule, learner, previewer = machine
-    first, lanes, words = np.uint64(runs.start), runs.stop - runs.start, load(room, 0, spread(0.0))
+    sampler, rule, learner = machine
+    first, lanes = np.uint64(runs.start), runs.stop - runs.start
     if lanes == WIDTH:
-        sampler.decide(first, words)
+        sampler.decide(first, load(room, 0, spread(0.0)))
     for lane in range(lanes % WIDTH):
         sampler.decide(first + np.uint64(lane), room[lane])
     for lane in range(lanes):
         sampler.prepare(first + np.uint64(lane), room[lane])
-    if lanes == WIDTH:
-        _preview(previewer, sampler, learner, first, words)
-    for lane in range(lanes % WIDTH):
-        _preview(previewer, sampler, learner, first + np.uint64(lane), room[lane])
     for lane in range(lanes):
         run, own_words = first + np.uint64(lane), Words(room[lane], room[WIDTH + lane])
         if journal is None:

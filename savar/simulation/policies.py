@@ -118,7 +118,7 @@ class EpsilonGreedy(NamedTuple):
             epsilon = with_item(epsilon, i, self.epsilon.exploring(own, state))
             self.epsilon.count_visit(own, state)
         explores = uniform(word) < epsilon
-        least, filled = self.chooser.survey(table, run, states, full(np.uint64(0), states))
+        least, filled = self.chooser.survey(table, run, states, 0)
         return self.chooser.draw_up_to(where(explores, math.inf, least), filled, word)
 
     def pair_of(self, state: int, choice: int) -> int:
@@ -141,7 +141,7 @@ class Softmax(NamedTuple):
         pass
 
     def choose(self, table: Any, run: int, states: Vector, word: Word) -> Vector:
-        least, filled = self.chooser.survey(table, run, states, full(np.uint64(0), states))
+        least, filled = self.chooser.survey(table, run, states, 0)
         # The first action weighs 1, which spares it an exponential, and the best weighs 2^lead. An
         # action that the state lacks gets a weight too small to change the total.
         lead = (self.chooser.get(0, word) - least) * self.coldness

@@ -6,12 +6,10 @@ import numpy as np
 
 from savar.numerics.jit import index, part
 from savar.numerics.random import Word
-from savar.numerics.vectors import Vector, item, store, width, with_item
 from savar.simulation.assembly import Assembly
 from savar.simulation.chooser import Chooser
 from savar.simulation.policies import Fixed
 from savar.simulation.sampling import Move
-from savar.simulation.state import per_run
 
 _FOR_TIES = np.uint64(0x9E3779B97F4A7C15)  # separates the draw for ties from the behaviour's
 
@@ -39,22 +37,12 @@ class Double(NamedTuple):
     chooser: Chooser  # breaks ties
     gamma: float
     coin: Coin
-    seen: np.ndarray  # [run] the greedy action ahead
-    previewed: bool = False  # whether the loop calls `preview` before `learn`
-
-    def preview(self, learner: Any, run: int, states: Vector, word: Word) -> None:
-        """For one run, or a vector of them, that will move to these states."""
-        own = word
-        for i in range(width(word)):
-            own = with_item(own, i, self.coin.own_and_other(item(word, i))[0])
-        least, filled = self.chooser.survey(learner.table, run, states, own)
-        store(self.seen, run, self.chooser.draw_up_to(least, filled, word * _FOR_TIES))
 
     def learn(self, learner: Any, run: int, n: int, move: Move) -> None:
-        if not self.previewed:
-            self.preview(learner, run, np.uint64(move.next_state), move.word)
         own, other = self.coin.own_and_other(move.word)
-        best = self.chooser.pair_of(move.next_state, index(self.seen[run]))
+        least, filled = self.chooser.survey(learner.table, run, np.uint64(move.next_state), own)
+        action = self.chooser.draw_up_to(least, filled, move.word * _FOR_TIES)
+        best = self.chooser.pair_of(move.next_state, index(action))
         target = move.cost + learner.read(run, other + best, self.gamma)
         learner.update(run, n, own + move.pair, target)
 
@@ -77,4 +65,4 @@ def double(parts: Assembly) -> Any:
     gamma, coin = parts.problem.gamma, Coin(np.uint32(parts.starts[1]))
     if parts.frozen_policy:
         return FrozenDouble(parts.greedy(), gamma, coin)
-    return Double(parts.chooser(), gamma, coin, per_run(0, np.uint64))
+    return Double(parts.chooser(), gamma, coin)
