@@ -123,6 +123,14 @@ def test_bad_text_names_the_place(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("options", [{}, {"encoding": "utf-8"}, {"encoding": "UTF8"}])
+def test_a_wrong_encoding_is_named_far_down_a_file(read, options):
+    text = HEADINGS + "".join(f"s{x},go,s0,1,1\n" for x in range(5000)) + "é,go,s0,1,1\n"
+    with pytest.raises(SavarError, match="not utf-8 text"):
+        read(text.encode("cp1252"), **options)
+    assert read(text, **options).states[-1] == "é"
+
+
 @pytest.mark.parametrize(("mark", "other"), [".,", ",."])
 def test_an_ambiguous_number_is_never_guessed(read, mark, other):
     text = HEADINGS.replace(",", ";") + f"0;0;0;1;1{mark}250\n"

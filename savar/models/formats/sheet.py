@@ -1,5 +1,6 @@
 """Finding the table in a delimited text file, and having pandas read it."""
 
+import codecs
 import csv
 import re
 import warnings
@@ -34,7 +35,9 @@ class Sheet:
         except (LookupError, TypeError, ValueError):
             remedy = 'Give one like "cp1252".'
             raise ArgumentError(f"{encoding!r} is not an encoding.", remedy) from None
-        self.path, self.encoding = path, encoding
+        # As plain "utf-8", pandas would hand short cells over as bytes that it has not checked.
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        self.path, self.encoding = path, "utf-8-sig" if is_utf8 else encoding
         with self._opened() as file:
             lines = list(islice(file, MOST_TITLE_LINES))
         self.skipped, self.delimiter, self.headings = _find_headings(lines, schema)
