@@ -12,7 +12,7 @@ import numpy as np
 from savar.errors import ArgumentError
 from savar.models.entries import Entries
 from savar.models.mdp import MDP
-from savar.models.outcomes import Table
+from savar.models.outcomes import OutcomeTable
 from savar.numerics.arrays import Floats, flag, generator, number_in, require_memory, whole_number
 
 __all__ = [
@@ -111,7 +111,9 @@ def garnet(
     next_state = ((first[:, None] + offsets) % n).ravel()
     probability = Entries(rng.dirichlet(np.ones(branching), pairs).ravel())
     cost = Entries(rng.random(pairs).repeat(branching))
-    table = Table(range(n), range(actions), state, action, next_state, probability, cost, sign=1)
+    table = OutcomeTable(
+        range(n), range(actions), state, action, next_state, probability, cost, sign=1
+    )
     return MDP.from_table(table, gamma=gamma)
 
 
@@ -166,7 +168,9 @@ def gridworld(
     prices, index = np.unique(np.append(unit + toll, [0] * 4), return_inverse=True)
     cost = Entries.read([Fraction(int(each), unit) for each in prices], "cost")[index.repeat(3)]
     moves = ("up", "right", "down", "left")
-    table = Table(range(n), moves, state, action, row * columns + column, probability, cost, sign=1)
+    table = OutcomeTable(
+        range(n), moves, state, action, row * columns + column, probability, cost, sign=1
+    )
     return MDP.from_table(table, gamma=gamma, terminal=[n - 1], start=0, grid=(rows, columns))
 
 

@@ -8,13 +8,13 @@ from scipy import sparse
 
 from savar.errors import ArgumentError, ModelError
 from savar.models.entries import Entries
-from savar.models.outcomes import Table
+from savar.models.outcomes import OutcomeTable
 from savar.models.tables import table_from_arrays
 from savar.numerics.arrays import first_few
 from savar.numerics.chains import edges
 
 
-def read_quantecon(ddp: Any) -> Table:
+def read_quantecon(ddp: Any) -> OutcomeTable:
     """A `DiscreteDP`, in its product form or by state–action pairs."""
     if not all(hasattr(ddp, name) for name in ("R", "Q", "beta", "s_indices", "a_indices")):
         raise ArgumentError(f"ddp must be a quantecon DiscreteDP, not {type(ddp).__name__}.")
@@ -37,10 +37,10 @@ def read_quantecon(ddp: Any) -> Table:
     probability = np.append(probability, reward.floats[empty] == -np.inf)
     labels = range(n), range(int(action.max()) + 1)
     moves = state[pair], action[pair], next_state
-    return Table(*labels, *moves, Entries.read(probability, "Q"), reward[pair], sign=-1)
+    return OutcomeTable(*labels, *moves, Entries.read(probability, "Q"), reward[pair], sign=-1)
 
 
-def read_mdptoolbox(P: Any, R: Any, states: Any, actions: Any) -> Table:
+def read_mdptoolbox(P: Any, R: Any, states: Any, actions: Any) -> OutcomeTable:
     """P[u][x, x′], with R as [x], [x, u], [u][x] or [u][x, x′]. Any matrix may be sparse."""
     P = by_state_and_action(P, "P")
     n = P.shape[-1]

@@ -10,7 +10,7 @@ from savar.errors import ArgumentError, ModelError
 from savar.models.columns import columns_of
 from savar.models.headings import OUTCOMES
 from savar.models.model import Model
-from savar.models.outcomes import Table
+from savar.models.outcomes import OutcomeTable
 from savar.models.stepping import check_steps, checked_start, is_bystander, layers, trial_copy
 from savar.models.tables import table_from_columns
 from savar.numerics.arrays import first_few, listed, whole_number
@@ -75,7 +75,7 @@ def _outermost(stack: list[Any], attribute: str) -> Any:
     return next((getattr(layer, attribute) for layer in stack if hasattr(layer, attribute)), None)
 
 
-def _table(P: Any, name: str) -> Table:
+def _table(P: Any, name: str) -> OutcomeTable:
     if P is None:
         raise ModelError(
             f"{name} has no transition table P, so its law is unknown.",

@@ -26,7 +26,7 @@ MOST_REFINEMENTS = 100
 UNDERFLOW = 1e-300
 
 
-class PolicyChain:
+class RewardProcess:
     """The outcomes that a policy can meet, by state, and the solver of (I − γP)y = r on them."""
 
     def __init__(
@@ -91,7 +91,7 @@ class PolicyChain:
 class Evaluation:
     """V = `high` + `low` under one policy. Both end with a 0, for the end of the episode."""
 
-    chain: PolicyChain
+    chain: RewardProcess
     high: Floats  # [n + 1]
     low: Floats  # [n + 1]
     average: float  # 0 unless γ = 1 and the model never ends
@@ -196,7 +196,7 @@ class Evaluation:
         return ActionValues(relative, level, gaps, read_only(self.temporal_differences()))
 
 
-def evaluate(chain: PolicyChain, guess: Floats | None = None) -> Evaluation:
+def evaluate(chain: RewardProcess, guess: Floats | None = None) -> Evaluation:
     """Refine V from a guess. At γ = 1 the policy must terminate, or have one recurrent class."""
     n = chain.dynamics.n_states
     high = np.zeros(n + 1)

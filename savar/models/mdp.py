@@ -16,7 +16,7 @@ from savar.models.formats import saved
 from savar.models.headings import OUTCOMES
 from savar.models.labels import start_law, terminal_mask
 from savar.models.model import Model
-from savar.models.outcomes import Table, checked_outcomes
+from savar.models.outcomes import OutcomeTable, checked_outcomes
 from savar.models.solution import Solution, solve_model
 from savar.models.solve import solve_dynamics
 from savar.models.tables import (
@@ -90,7 +90,7 @@ class MDP(Model):
     @classmethod
     def from_table(
         cls,
-        table: Table,
+        table: OutcomeTable,
         *,
         gamma: Any,
         terminal: Any = None,

@@ -18,7 +18,7 @@ LARGEST_VALUE = 1e100  # variances hold its square, over (1 − γ)² and more
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table:
+class OutcomeTable:
     """Unchecked outcomes in any order, in the user's sign. Every source of models makes one."""
 
     states: Labels
@@ -126,7 +126,7 @@ def run_starts(*keys: Ints) -> Ints:
     return np.flatnonzero(begins)
 
 
-def checked_outcomes(table: Table, terminal: Bools) -> Outcomes:
+def checked_outcomes(table: OutcomeTable, terminal: Bools) -> Outcomes:
     """Validate, sort and normalise. What a terminal state or an infeasible pair lists is unused."""
     key = table.state * len(table.actions) + table.action
     used, happens = ~terminal[table.state], table.probability.floats != 0
@@ -157,7 +157,7 @@ def checked_outcomes(table: Table, terminal: Bools) -> Outcomes:
     )
 
 
-def _check_entries(table: Table, used: Bools, positive: Bools) -> None:
+def _check_entries(table: OutcomeTable, used: Bools, positive: Bools) -> None:
     probability, value = table.probability.floats, table.value.floats
     valid = (probability >= 0) & (probability <= 1 + ROUNDED_SUM_TOLERANCE)
     table.refuse(
@@ -181,7 +181,7 @@ def _check_entries(table: Table, used: Bools, positive: Bools) -> None:
     table.refuse(bad, table.cost_std, "cost_std", "Give a finite standard deviation, 0 or more.")
 
 
-def _check_every_state_acts(table: Table, used: Bools, terminal: Bools) -> None:
+def _check_every_state_acts(table: OutcomeTable, used: Bools, terminal: Bools) -> None:
     if terminal.all():
         raise ModelError(
             "Every state is terminal, so there is nothing to learn.", "Leave one that is not."
@@ -195,7 +195,7 @@ def _check_every_state_acts(table: Table, used: Bools, terminal: Bools) -> None:
         )
 
 
-def _normalized(table: Table, rows: Ints, starts: Ints) -> Floats:
+def _normalized(table: OutcomeTable, rows: Ints, starts: Ints) -> Floats:
     probability, counts = table.probability.floats[rows], np.diff(starts)
     totals = np.add.reduceat(probability, starts[:-1])
     excess = np.abs(totals - 1)

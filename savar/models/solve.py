@@ -7,7 +7,7 @@ from scipy import sparse
 
 from savar.errors import ModelError, PrecisionError
 from savar.models.dynamics import ActionValues, Dynamics
-from savar.models.evaluation import LONG_HORIZON, NEARLY_ONE, Evaluation, PolicyChain, evaluate
+from savar.models.evaluation import LONG_HORIZON, NEARLY_ONE, Evaluation, RewardProcess, evaluate
 from savar.numerics.arrays import EPS, Bools, Floats, Ints
 from savar.numerics.chains import communicating_classes, reachable, search_tree
 
@@ -54,7 +54,7 @@ def optimal_policy(dynamics: Dynamics, gamma: float) -> Optimum:
 def evaluate_policy(dynamics: Dynamics, gamma: float, policy: Floats) -> ActionValues:
     """Q = cost + γ·P·V, where V(x) is the mean of Q(x, ·) under the policy's probabilities [d]."""
     pairs = np.flatnonzero(policy)
-    chain = PolicyChain(dynamics, gamma, pairs, policy[pairs])
+    chain = RewardProcess(dynamics, gamma, pairs, policy[pairs])
     _require_values(chain, "the policy", _NEVER_ENDS)
     evaluation = evaluate(chain)
     return evaluation.action_values(_gaps(evaluation))
@@ -122,7 +122,7 @@ def _improve(
     tried = set()
     while (key := hash(chosen.tobytes())) not in tried:
         tried.add(key)
-        chain = PolicyChain(dynamics, gamma, chosen)
+        chain = RewardProcess(dynamics, gamma, chosen)
         _require_values(chain, "the best policy", _UNBOUNDED)
         evaluation = evaluate(chain, guess)
         better = _better_pairs(evaluation, chosen)
@@ -158,7 +158,7 @@ def _gaps(evaluation: Evaluation) -> Floats:
     return np.where(gaps <= tolerance + tolerance[best], 0.0, gaps)
 
 
-def _terminates(chain: PolicyChain) -> Bools:
+def _terminates(chain: RewardProcess) -> Bools:
     """[n] the states from which the policy can end the episode."""
     end = np.arange(chain.dynamics.n_states + 1) == chain.dynamics.n_states
     return reachable(chain.target, chain.source, end)[:-1]
@@ -166,7 +166,7 @@ def _terminates(chain: PolicyChain) -> Bools:
 
 def _made_to_terminate(dynamics: Dynamics, chosen: Ints) -> Ints:
     """Where the policy never ends the episode, head for the nearest state where it does."""
-    ends = np.append(_terminates(PolicyChain(dynamics, 1.0, chosen)), True)
+    ends = np.append(_terminates(RewardProcess(dynamics, 1.0, chosen)), True)
     if ends.all():
         return chosen
     source = dynamics.pair_state[dynamics.outcome_pair]
@@ -181,7 +181,7 @@ def _made_to_terminate(dynamics: Dynamics, chosen: Ints) -> Ints:
     return np.where(ends[:-1], chosen, least_pairs(dynamics, -progress))
 
 
-def _require_values(chain: PolicyChain, name: str, if_endless: tuple[str, str]) -> None:
+def _require_values(chain: RewardProcess, name: str, if_endless: tuple[str, str]) -> None:
     """At γ = 1 a policy must end the episode or, if none can, have one recurrent class."""
     if chain.averages:
         shape = (chain.dynamics.n_states,) * 2

@@ -9,14 +9,14 @@ from savar.errors import ModelError
 from savar.models.columns import Columns
 from savar.models.entries import Entries, Values
 from savar.models.labels import checked_labels, name_states
-from savar.models.outcomes import Table
+from savar.models.outcomes import OutcomeTable
 from savar.numerics.arrays import Bools, Ints, require_memory
 from savar.numerics.chains import edges
 
 
 def table_from_arrays(
     P: Any, cost: Any, reward: Any, cost_std: Any, states: Any, actions: Any, values: Values
-) -> Table:
+) -> OutcomeTable:
     """P[x,u,x′], or sparse with row x·U + u, with a cost or reward by pair or by outcome."""
     if (cost is None) == (reward is None):
         raise ModelError("Give either cost= (to minimise) or reward= (to maximise), and not both.")
@@ -33,7 +33,7 @@ def table_from_arrays(
     value = _per_outcome(given, name, shape, index, values)
     probability.floats[(probability.floats == 0) & (sign * value.floats == np.inf)] = 1
     std = _per_outcome(0 if cost_std is None else cost_std, "cost_std", shape, index, values)
-    return Table(
+    return OutcomeTable(
         checked_labels(states, shape[0], "states"),
         checked_labels(actions, shape[1], "actions"),
         *index,
@@ -102,10 +102,10 @@ def _per_outcome(
 
 def table_from_columns(
     columns: Columns, states: Any = None, actions: Any = None, values: Values = None
-) -> Table:
+) -> OutcomeTable:
     """One outcome a row. `states` and `actions` fix the order of the labels."""
     columns = columns.one_model(None)
-    return Table(
+    return OutcomeTable(
         *columns.moves(states, actions),
         columns.numbers("probability", values),
         columns.numbers(columns.value_name, values),
@@ -117,7 +117,7 @@ def table_from_columns(
     )
 
 
-def dropped_values(table: Table, terminal: Bools) -> list[str]:
+def dropped_values(table: OutcomeTable, terminal: Bools) -> list[str]:
     """A note on the rewards or costs that are listed for terminal states, and never paid."""
     if not terminal.any():
         return []
@@ -132,7 +132,7 @@ def dropped_values(table: Table, terminal: Bools) -> list[str]:
 
 
 def implied_terminals(
-    table: Table, terminal: Bools, start: Any, absorbing_ends: bool
+    table: OutcomeTable, terminal: Bools, start: Any, absorbing_ends: bool
 ) -> tuple[Bools, list[str]]:
     """Add the terminal states that a list of outcomes implies, with a note on any guess.
 

@@ -15,7 +15,7 @@ from savar.models.formats.containers import as_list, read_mat, read_npz
 from savar.models.formats.saved import HEADER_NAME, read_saved
 from savar.models.headings import OUTCOMES, Schema
 from savar.models.labels import Labels
-from savar.models.outcomes import Table
+from savar.models.outcomes import OutcomeTable
 from savar.models.tables import table_from_arrays, table_from_columns
 from savar.numerics.arrays import names_in
 
@@ -39,7 +39,7 @@ _VECTORS = replace(OUTCOMES, optional=(*OUTCOMES.optional, *_FACTS), spellings=_
 
 def read_arrays(
     path: Path, axes: str | None, ignore: Sequence[str], select: Any
-) -> tuple[Table, dict[str, Any]]:
+) -> tuple[OutcomeTable, dict[str, Any]]:
     """The outcomes in savar's own .npz, in named columns, or in P with a reward or cost."""
     matlab = path.suffix.lower() == ".mat"
     with path.open("rb") as file:
@@ -69,7 +69,7 @@ def _is_numeric(array: Any) -> bool:
 
 def _table_of_columns(
     arrays: dict[str, Any], select: Any, first: int
-) -> tuple[Table, dict[str, Any]]:
+) -> tuple[OutcomeTable, dict[str, Any]]:
     """Vectors with an entry for each outcome, and any facts about the whole model beside them."""
     facts = {name: arrays.pop(name) for name in _FACTS if name in arrays}
     columns = _columns(arrays, first)
@@ -91,7 +91,7 @@ def _table_of_columns(
 
 def _table_of_matrices(
     arrays: dict[str, Any], axes: str | None, first: int
-) -> tuple[Table, dict[str, Any]]:
+) -> tuple[OutcomeTable, dict[str, Any]]:
     """`first` is the number of the first state: MATLAB counts from 1."""
     if arrays["P"].dtype.kind not in "biufO":
         raise ModelError(f"P holds {arrays['P'].dtype}.", "Give real numbers.")

@@ -17,7 +17,7 @@ from savar.models.formats.cells import label_cells
 from savar.models.formats.writing import replacing, write_rows
 from savar.models.labels import Labels, checked_labels
 from savar.models.model import Model
-from savar.models.outcomes import Table
+from savar.models.outcomes import OutcomeTable
 from savar.models.tables import table_from_columns
 from savar.numerics.arrays import Floats, require_memory
 
@@ -121,7 +121,9 @@ def _pack_fractions(floats: Floats, exact: Objects | None) -> list[str] | None:
     return [f"{number!r}={entry}" for number, entry in pairs if Fraction(repr(number)) != entry]
 
 
-def read_saved(text: str | bytes, columns: Columns, by_index: bool) -> tuple[Table, dict[str, Any]]:
+def read_saved(
+    text: str | bytes, columns: Columns, by_index: bool
+) -> tuple[OutcomeTable, dict[str, Any]]:
     """The outcomes, and the header as the options of `MDP.from_table`.
 
     The columns hold labels or, if `by_index`, their places in the header's lists.

@@ -10,7 +10,7 @@ from savar.errors import ModelError
 from savar.models.entries import Entries
 from savar.models.labels import Labels, name_states, terminal_mask
 from savar.models.mdp import MDP
-from savar.models.outcomes import Table, run_starts
+from savar.models.outcomes import OutcomeTable, run_starts
 from savar.numerics.arrays import Bools, Floats, Ints
 
 FEW_VALUES = 32  # a log with no more distinct rewards keeps each as an outcome of its own
@@ -109,7 +109,7 @@ def _require_repeats(log: Log) -> None:
             )
 
 
-def _tally(log: Log) -> tuple[Table, Ints]:
+def _tally(log: Log) -> tuple[OutcomeTable, Ints]:
     """The distinct outcomes in order, each with the mean and spread of its values, and counts."""
     key = log.state * len(log.actions) + log.action
     if len(log.states) ** 2 * len(log.actions) * FEW_VALUES >= 2**62:
@@ -128,7 +128,7 @@ def _tally(log: Log) -> tuple[Table, Ints]:
     shift = np.bincount(outcome, deviation) / counts
     variance = np.bincount(outcome, deviation**2) / counts - shift**2
     moves = log.state[row], log.action[row], log.next_state[row]
-    return Table(
+    return OutcomeTable(
         log.states,
         log.actions,
         *moves,
@@ -140,7 +140,9 @@ def _tally(log: Log) -> tuple[Table, Ints]:
     ), counts
 
 
-def _with_stand_ins(table: Table, counts: Ints, states: Ints, busiest: int) -> tuple[Table, Ints]:
+def _with_stand_ins(
+    table: OutcomeTable, counts: Ints, states: Ints, busiest: int
+) -> tuple[OutcomeTable, Ints]:
     places = np.searchsorted(table.state, states)
 
     def extended(column: Any, entries: Any) -> Any:

@@ -10,7 +10,7 @@ from scipy import optimize
 from savar.errors import Finding, InfiniteVarianceError, SavarError
 from savar.models.entries import Entries
 from savar.models.mdp import MDP
-from savar.models.outcomes import Table
+from savar.models.outcomes import OutcomeTable
 from savar.numerics.arrays import Bools, Floats, Ints, read_only
 from savar.numerics.display import Summary
 from savar.numerics.progress import progress_bar
@@ -141,7 +141,7 @@ def _changed(mdp: MDP, probability: Floats, cost: Floats) -> MDP:
     rows = mdp.outcomes
     moves = rows.state, rows.action, rows.next_state
     numbers = Entries(probability), Entries(mdp.sign * cost)
-    table = Table(
+    table = OutcomeTable(
         mdp.states, mdp.actions, *moves, *numbers, mdp.sign, rows.terminated, rows.cost_std
     )
     terminal = np.isin(np.arange(mdp.n_states), mdp.terminal)

@@ -19,7 +19,7 @@ from savar.simulation.dispatch import Workers
 from savar.simulation.leaps import leap_keys
 from savar.studies.forecast import checks
 from savar.studies.forecast.planner import Planner
-from savar.studies.forecast.route import Job, Route, Sample
+from savar.studies.forecast.route import Route, RouteJob, Sample
 
 # Work is counted in plain updates of a table, of which a core makes about 3·10⁸ a second.
 TOTAL_WORK = 6.4e9  # of the runs behind one forecast
@@ -226,7 +226,7 @@ class Forecaster:
             firsts = range(runs.start, max(runs.stop - 1, runs.start + 1), size)
             for first, end in zip(firsts, [*firsts[1:], runs.stop], strict=True):
                 batch = range(first, end)
-                jobs.append(Job(route, measures, batch, self._starts(route, batch), checked))
+                jobs.append(RouteJob(route, measures, batch, self._starts(route, batch), checked))
                 owners.append(index)
         parts: list[list[Sample]] = [[] for _ in routes]
         with closing(self.options.workers.run(jobs)) as results:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from savar.models.dynamics import Dynamics
-from savar.models.evaluation import NEARLY_ONE, PolicyChain
+from savar.models.evaluation import NEARLY_ONE, RewardProcess
 from savar.numerics.absorbing import SMALL, AbsorbingChain, edges
 from savar.numerics.arrays import Floats, Ints
 from savar.problem.problem import Problem
@@ -61,7 +61,7 @@ def _discounted_sums(dynamics: Dynamics, gamma: float, policies: Ints, per_pair:
     """[policy] of a quantity along the way, from the start law."""
     n = dynamics.n_states
     if n > SMALL and not dynamics.episodic:  # Its sweeps sum each policy's own constant exactly.
-        sums = [PolicyChain(dynamics, gamma, each).solve(per_pair[each]) for each in policies]
+        sums = [RewardProcess(dynamics, gamma, each).solve(per_pair[each]) for each in policies]
         return np.array(sums) @ dynamics.start
     pairs = policies.ravel()  # One chain holds all the policies, side by side.
     source, target, weight = edges(gamma * dynamics.transitions[pairs])

@@ -87,7 +87,7 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class RouteJob:
     """One batch of runs along a route."""
 
     route: Route
@@ -112,7 +112,7 @@ class Job:
 
 
 class _Journey:
-    def __init__(self, job: Job, report: Report) -> None:
+    def __init__(self, job: RouteJob, report: Report) -> None:
         self.job, self.route, self.report = job, job.route, report
         self.problem = job.route.plan.problem
         self.keys = leap_keys(job.route.plan.seed, job.runs)

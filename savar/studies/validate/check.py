@@ -19,7 +19,7 @@ from savar.studies.validate.comparison import squared_bias
 from savar.studies.validate.experiment import Experiment, default_runs, default_steps
 from savar.studies.validate.prediction import Prediction
 from savar.studies.validate.result import Validation
-from savar.studies.validate.sample import Sample
+from savar.studies.validate.sample import ErrorSample
 from savar.studies.validate.verdict import Judge
 from savar.theory.linearization import Linearization
 
@@ -104,7 +104,7 @@ def validate(
         runs = default_runs(lin) if runs is None and n_starts == 1 else runs
         sample = experiment.simulate(steps, runs, seed, starts)
     else:
-        sample = Sample.of_iterates(iterates, points, lin, measure)
+        sample = ErrorSample.of_iterates(iterates, points, lin, measure)
         count = len(sample.errors)
         if runs is not None and whole_number(runs, "runs") != count:
             raise ArgumentError(f"iterates holds {count:,} runs.", "Leave runs= out.")

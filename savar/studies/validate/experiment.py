@@ -13,7 +13,7 @@ from savar.problem.measures import Measure
 from savar.problem.problem import Problem
 from savar.problem.schedules import Schedule
 from savar.simulation.simulate import simulate
-from savar.studies.validate.sample import Sample
+from savar.studies.validate.sample import ErrorSample
 from savar.theory.linearization import Linearization
 
 DEFAULT_STEPS = 10**6
@@ -45,7 +45,9 @@ class Experiment:
         """A seed whose runs are unrelated to any others."""
         return child_seed(self.seed, _STREAMS + purpose)
 
-    def simulate(self, steps: Any, runs: int | None, seed: Seed, starts: Floats | None) -> Sample:
+    def simulate(
+        self, steps: Any, runs: int | None, seed: Seed, starts: Floats | None
+    ) -> ErrorSample:
         problem, keep = self.lin.problem, "last" if isinstance(self.error, str) else "all"
         assert problem is not None
         options = {"steps": steps, "runs": runs, "rng": seed, "theta0": starts, "keep": keep}
@@ -53,7 +55,7 @@ class Experiment:
         made = simulate(problem.mdp, problem.algorithm, self.schedule, **options)
         errors = self.measure.terms(made.theta[:, -1] - self.lin.theta_star) * math.sqrt(self.n)
         diverged = int(made.diverged.sum())
-        return Sample(made.steps, made.mse(self.error), errors, diverged, made.theta, made)
+        return ErrorSample(made.steps, made.mse(self.error), errors, diverged, made.theta, made)
 
 
 def step_work(problem: Problem, schedule: Schedule) -> float:

@@ -14,7 +14,7 @@ from savar.studies.forecast.reading import mean_and_error
 from savar.studies.validate.comparison import compare, samples_differ, sizes_differ
 from savar.studies.validate.experiment import MOST_ENTRIES, Experiment, default_runs, step_work
 from savar.studies.validate.prediction import Prediction
-from savar.studies.validate.sample import Sample, squared_norms
+from savar.studies.validate.sample import ErrorSample, squared_norms
 from savar.theory.dense import covariance_root
 
 USUAL_WORK, MOST_WORK = 2e9, 2e10  # of savar's own runs, in plain updates; beyond it they leap
@@ -30,11 +30,11 @@ class Reference(NamedTuple):
     name: str
     n_mse: tuple[float, float]  # with its standard error
     differs: bool  # from the iterates
-    sample: Sample | None = None  # savar's own runs
+    sample: ErrorSample | None = None  # savar's own runs
     law: Prediction | None = None  # the recursion's
 
 
-def reference_for(experiment: Experiment, given: Sample) -> Reference | None:
+def reference_for(experiment: Experiment, given: ErrorSample) -> Reference | None:
     """None where n is too large to forecast, or no linear recursion describes a chain yet."""
     problem, starts, n = experiment.lin.problem, experiment.starts, experiment.n
     if problem is None:
@@ -53,7 +53,7 @@ def reference_for(experiment: Experiment, given: Sample) -> Reference | None:
     return Reference(f"savar's own {runs:,} runs", own.n_mse, differs, own)
 
 
-def _forecast(experiment: Experiment, problem: Any, given: Sample) -> Reference | None:
+def _forecast(experiment: Experiment, problem: Any, given: ErrorSample) -> Reference | None:
     """A forecast keeps only the size of each run's error."""
     options = Options.of(experiment.seed, 0.25, **experiment.workers)
     forecaster = Forecaster(problem, experiment.error, experiment.starts, "steps", options)
@@ -67,7 +67,7 @@ def _forecast(experiment: Experiment, problem: Any, given: Sample) -> Reference 
     return Reference("a forecast", mean_and_error(ours), differs)
 
 
-def _recursion(experiment: Experiment, given: Sample) -> Reference | None:
+def _recursion(experiment: Experiment, given: ErrorSample) -> Reference | None:
     lin, schedule, n, measure = experiment.lin, experiment.schedule, given.n, experiment.measure
     if (origin := _origin(experiment, given)) is None:
         return None
@@ -92,7 +92,7 @@ def _recursion(experiment: Experiment, given: Sample) -> Reference | None:
     return Reference(f"the linear recursion from {name}", size, differs, law=law)
 
 
-def _origin(experiment: Experiment, given: Sample) -> tuple[str, int, Floats] | None:
+def _origin(experiment: Experiment, given: ErrorSample) -> tuple[str, int, Floats] | None:
     """A step from which the runs are a linear recursion in white noise, and their errors then."""
     lin, schedule, n = experiment.lin, experiment.schedule, given.n
     system: Any = lin.system

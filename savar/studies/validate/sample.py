@@ -14,7 +14,7 @@ from savar.simulation.runs import Runs
 from savar.theory.linearization import Linearization
 
 
-class Slope(NamedTuple):
+class FittedSlope(NamedTuple):
     """Of log MSE against log n."""
 
     value: float
@@ -27,7 +27,7 @@ class Slope(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ErrorSample:
     steps: Ints  # [k] the checkpoints
     mse: Estimate  # [k]
     errors: Floats  # [run, entry] √n·error at the last checkpoint; for a norm, its value alone
@@ -38,7 +38,7 @@ class Sample:
     @classmethod
     def of_iterates(
         cls, iterates: Any, steps: Ints, lin: Linearization, measure: Measure
-    ) -> "Sample":
+    ) -> "ErrorSample":
         """From iterates[run, k, i] at these steps."""
         theta = _as_array(iterates, len(steps), lin)
         diverged, squares = np.zeros(len(theta), dtype=bool), np.empty(theta.shape[:2])
@@ -66,7 +66,7 @@ class Sample:
         distance = np.abs(np.log(span * (self.steps[early] / self.n)))
         return int(early[np.argmin(distance)]) if early.size else None
 
-    def slope(self, span: float = 10) -> Slope | None:
+    def slope(self, span: float = 10) -> FittedSlope | None:
         """Fitted from about n/span to n."""
         first = self.earlier(span)
         if first is None or self.diverged or not np.all(self.mse.mean[first:] > 0):
@@ -76,7 +76,7 @@ class Sample:
         # The checkpoints of one run err together, which the slope mostly cancels.
         noise = np.linalg.norm(weights * self.mse.standard_error[first:] / mse)
         error = float(noise * math.sqrt(len(mse) / 2))
-        return Slope(float(weights @ np.log(mse)), error, int(self.steps[first]))
+        return FittedSlope(float(weights @ np.log(mse)), error, int(self.steps[first]))
 
 
 def squared_norms(errors: Floats) -> Floats:

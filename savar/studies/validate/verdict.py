@@ -23,7 +23,7 @@ from savar.studies.validate.experiment import Experiment
 from savar.studies.validate.late import START, is_fixed_point, late_runs
 from savar.studies.validate.prediction import Prediction
 from savar.studies.validate.reference import Reference, reference_for
-from savar.studies.validate.sample import Sample, Slope, squared_norms
+from savar.studies.validate.sample import ErrorSample, FittedSlope, squared_norms
 
 AGREES = "agrees"
 NOT_YET = "not yet asymptotic"
@@ -41,7 +41,7 @@ class Judge:
     """Holds a sample against a claim, which is `theory` unless the user gave another."""
 
     def __init__(
-        self, experiment: Experiment, sample: Sample, claim: Prediction, theory: Prediction
+        self, experiment: Experiment, sample: ErrorSample, claim: Prediction, theory: Prediction
     ) -> None:
         self.experiment, self.sample, self.claim, self.theory = experiment, sample, claim, theory
         runs = 0 if sample.diverged else len(sample.errors)
@@ -175,7 +175,7 @@ class Judge:
             return False
         return self.slope.is_off(self.theory.slope, chance=3.9, tolerance=0.15)
 
-    def _trend(self, slope: Slope | None) -> str:
+    def _trend(self, slope: FittedSlope | None) -> str:
         if slope is None:
             return ""
         found = (
@@ -191,7 +191,7 @@ class Judge:
         return str(findings[0]) if self.theory.n_mse == math.inf else ""
 
 
-def _advice(sample: Sample, reference: Reference) -> str:
+def _advice(sample: ErrorSample, reference: Reference) -> str:
     """For iterates that differ from their reference."""
     (own, own_error), (right, error) = sample.n_mse, reference.n_mse
     advice = "Check the update, and that this schedule, offset and theta0 are those that made them."
