@@ -170,9 +170,6 @@ def classes_tested(tree):
             yield from (getattr(each, "id", getattr(each, "attr", "")) for each in ast.walk(node))
 
 
-# These still test classes.
-
-
 def test_only_an_algorithm_tests_its_own_class():
     homes = dict(concrete_algorithms())
     assert set(algorithms.__all__) <= set(homes)
