@@ -172,7 +172,7 @@ class Assembly:
     def sampler(self, table: Any) -> Any:
         problem, dynamics, behavior = self.problem, self.problem.dynamics, self.behavior
         if self.synchronous:
-            return sampling.Sweep(
+            return sampling.EveryPair(
                 sampling.outcomes_by_pair(dynamics), sampling.nothing_drawn(dynamics)
             )
         if isinstance(problem.rule.sampling, IID):
@@ -197,7 +197,7 @@ class Assembly:
             chosen=per_run(0, np.uint64),
         )
 
-    def _walker(self, outcomes: sampling.Outcomes) -> sampling.Walker:
+    def _walker(self, outcomes: sampling.OutcomeLaws) -> sampling.Walker:
         dynamics, time_limit = self.problem.dynamics, self.problem.time_limit
         has_episodes = time_limit is not None or bool(dynamics.episodic)
         if self.behavior is None:

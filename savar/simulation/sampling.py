@@ -45,7 +45,7 @@ class Move(NamedTuple):
 
 
 @part
-class Outcomes(NamedTuple):
+class OutcomeLaws(NamedTuple):
     """Laws over the model's outcomes."""
 
     law: AliasTable  # of _OUTCOME
@@ -65,7 +65,7 @@ class Outcomes(NamedTuple):
 class Walker(NamedTuple):
     """Where each run is. The terminal stands for the start of the next episode."""
 
-    outcomes: Outcomes
+    outcomes: OutcomeLaws
     drawn: np.ndarray  # [run] its last outcome, whose next state `place` may change
     terminal: np.uint32
     has_episodes: bool
@@ -106,7 +106,7 @@ class Chain(NamedTuple):
     """A behaviour that ignores θ, so that one draw gives the action and its outcome together."""
 
     walker: Walker  # its outcomes have a row for each state, the terminal too
-    opening: Outcomes  # the same, but with the terminal's row even if no episode ends
+    opening: OutcomeLaws  # the same, but with the terminal's row even if no episode ends
 
     def decide(self, run: int, word: Word) -> None:
         pass
@@ -203,10 +203,10 @@ class Explorer(NamedTuple):
 
 
 @part
-class Sweep(NamedTuple):
+class EveryPair(NamedTuple):
     """Synchronous sampling. The learner's gain must hold its updates until the sweep's end."""
 
-    outcomes: Outcomes  # a row for each pair
+    outcomes: OutcomeLaws  # a row for each pair
     drawn: np.ndarray  # [run]
 
     def decide(self, run: int, word: Word) -> None:
@@ -235,7 +235,7 @@ def nothing_drawn(dynamics: Dynamics) -> np.ndarray:
     return per_run((0.0, 0, dynamics.n_states), _OUTCOME)
 
 
-def outcomes_by_pair(dynamics: Dynamics) -> Outcomes:
+def outcomes_by_pair(dynamics: Dynamics) -> OutcomeLaws:
     """Unless it would more than double them, the rows are made even with outcomes of weight 0."""
     first, sizes = dynamics.outcome_start[:-1], np.diff(dynamics.outcome_start)
     lengths = sizes if sizes.max() > 2 * sizes.mean() else np.full_like(sizes, sizes.max())
@@ -247,7 +247,7 @@ def outcomes_by_pair(dynamics: Dynamics) -> Outcomes:
     return _outcomes(dynamics, law.up_to(len(sizes)), items)
 
 
-def outcomes_by_state(dynamics: Dynamics, behavior: Floats) -> Outcomes:
+def outcomes_by_state(dynamics: Dynamics, behavior: Floats) -> OutcomeLaws:
     """Each state's action and outcome under `behavior`. The terminal's row starts an episode."""
     weights = behavior[dynamics.outcome_pair] * dynamics.probability
     at_start = dynamics.start[dynamics.pair_state[dynamics.outcome_pair]] * weights
@@ -257,7 +257,7 @@ def outcomes_by_state(dynamics: Dynamics, behavior: Floats) -> Outcomes:
     return _outcomes(dynamics, law, np.append(np.arange(len(weights)), first))
 
 
-def independent_outcomes(dynamics: Dynamics, pi: Floats) -> Outcomes:
+def independent_outcomes(dynamics: Dynamics, pi: Floats) -> OutcomeLaws:
     """A pair from `pi` and its outcome, whatever the state."""
     weights = pi[dynamics.outcome_pair] * dynamics.probability
     law = single_law(weights)
@@ -269,11 +269,11 @@ def single_law(weights: Floats) -> AliasTable:
     return alias_table(weights, np.array([0, len(weights)]))
 
 
-def _outcomes(dynamics: Dynamics, law: AliasTable, items: Ints) -> Outcomes:
+def _outcomes(dynamics: Dynamics, law: AliasTable, items: Ints) -> OutcomeLaws:
     records = np.empty(len(items), _OUTCOME)
     records["cost"] = dynamics.cost[items]
     records["pair"] = dynamics.outcome_pair[items]
     records["next_state"] = dynamics.next_state[items]
     noisy = bool(dynamics.cost_std.any())
     cost_std = dynamics.cost_std[items][law.cells["items"]] if noisy else np.zeros((0, 2))
-    return Outcomes(law.holding(records), cost_std, noisy)
+    return OutcomeLaws(law.holding(records), cost_std, noisy)

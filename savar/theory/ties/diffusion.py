@@ -83,7 +83,7 @@ class Diffusion:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Batch:
+class PathBatch:
     """One independent estimate of the measured limit."""
 
     mean: Floats
@@ -112,10 +112,10 @@ class Sampler(Protocol):
     def refined(self) -> "Sampler":
         """The same with half the time steps."""
 
-    def batch(self, seed: int, coarse: bool = False) -> Batch:
+    def batch(self, seed: int, coarse: bool = False) -> PathBatch:
         """With `coarse`, the same noise is followed in steps twice as long."""
 
-    def covariance(self, batches: list[Batch], diagonal: bool) -> Floats:
+    def covariance(self, batches: list[PathBatch], diagonal: bool) -> Floats:
         """The covariance about the mean, or its diagonal. Its trace is the batches' variance."""
 
-    def sample(self, batches: list[Batch], count: int, rng: np.random.Generator) -> Floats: ...
+    def sample(self, batches: list[PathBatch], count: int, rng: np.random.Generator) -> Floats: ...

@@ -25,8 +25,8 @@ from savar.theory.ties.diffusion import (
     BLAS_FLOP,
     INTERPRETED_STEP,
     SCALAR_OPERATION,
-    Batch,
     Diffusion,
+    PathBatch,
 )
 from savar.theory.ties.frozen import FrozenPart, Grid
 from savar.theory.ties.kernels import sweep
@@ -167,7 +167,7 @@ class GradedSampler:
         u = self._shortfalls(grid, noise, means[-1] - means)
         return u, u[-1].mean(axis=1) - errors[-1]
 
-    def batch(self, seed: int, coarse: bool = False) -> Batch:
+    def batch(self, seed: int, coarse: bool = False) -> PathBatch:
         frozen, grid = self.frozen, self._coarse_grid if coarse else self._grid
         normals, noise = self._paths(np.random.default_rng([1, seed]))
         u, mean = self._stationary(grid, noise[:: 1 + coarse])
@@ -184,9 +184,9 @@ class GradedSampler:
         )
         if abs(bias @ blur) + blur @ blur > _ROUNDING_SHARE * (abs(variance) + bias @ bias):
             raise PrecisionError("rounding swamps the differences between the tied actions")
-        return Batch(bias, variance, cross, scatter=np.zeros(1))
+        return PathBatch(bias, variance, cross, scatter=np.zeros(1))
 
-    def covariance(self, batches: list[Batch], diagonal: bool) -> Floats:
+    def covariance(self, batches: list[PathBatch], diagonal: bool) -> Floats:
         frozen = self.frozen
         source = frozen.B @ np.mean([batch.detail for batch in batches], axis=0).T
         added = frozen.lyapunov(source + source.T)
@@ -197,7 +197,7 @@ class GradedSampler:
     def _with_whole_past(self) -> "GradedSampler":
         return replace(self, count=max(self.count, 8), whole_past=True)
 
-    def sample(self, batches: list[Batch], count: int, rng: np.random.Generator) -> Floats:
+    def sample(self, batches: list[PathBatch], count: int, rng: np.random.Generator) -> Floats:
         mean = np.mean([batch.mean for batch in batches], axis=0)
         blocks = [self._with_whole_past._centred(rng) for _ in range(math.ceil(count / _PATHS))]
         return mean + self.frozen.measure(np.vstack(blocks)[:count])

@@ -8,7 +8,7 @@ import numpy as np
 
 from savar.numerics.arrays import Floats
 from savar.theory.dense import covariance_root
-from savar.theory.ties.diffusion import Batch, Sampler
+from savar.theory.ties.diffusion import PathBatch, Sampler
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,8 +20,8 @@ class SampledMoments:
     """
 
     sampler: Sampler
-    batches: list[Batch]
-    coarse: list[Batch]
+    batches: list[PathBatch]
+    coarse: list[PathBatch]
     multiple: float = 1.0  # of second moments
 
     @cached_property
@@ -95,7 +95,7 @@ class SampledMoments:
         return math.sqrt(self.scale) * self.sampler.sample(self.batches, count, rng)
 
 
-def _replicates(batches: list[Batch]) -> Floats:
+def _replicates(batches: list[PathBatch]) -> Floats:
     """Independent values of the AMSE, to first order about the pooled mean."""
     mean = np.mean([batch.mean for batch in batches], axis=0)
     return np.concatenate([b.variance + (2 * b.mean - mean) @ mean + b.scatter for b in batches])

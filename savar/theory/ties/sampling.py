@@ -10,7 +10,7 @@ from typing import NamedTuple
 from savar.errors import PrecisionError, TooLargeError
 from savar.numerics.threads import serial_blas
 from savar.problem.measures import Measure
-from savar.theory.ties.diffusion import Batch, Diffusion, Overrun, Sampler, Work
+from savar.theory.ties.diffusion import Diffusion, Overrun, PathBatch, Sampler, Work
 from savar.theory.ties.graded import GradedSampler
 from savar.theory.ties.moments import SampledMoments
 from savar.theory.ties.stepping import SteppingSampler
@@ -64,8 +64,8 @@ class _Run:
         self.moments: SampledMoments | None = None
         self.setup_work, self.batch_work = sampler.forecast()
         self.is_prepared = self.has_successor = False
-        self.fine: list[Batch] = []
-        self.coarse: list[Batch] = []
+        self.fine: list[PathBatch] = []
+        self.coarse: list[PathBatch] = []
 
     def refined(self) -> "_Run":
         self.has_successor = True
@@ -136,7 +136,7 @@ class _Run:
         if len(self.coarse) * self.sampler.replicates >= PILOT.replicates:
             self.moments = SampledMoments(self.sampler, self.fine, self.coarse)
 
-    def _extended(self, batches: list[Batch], count: int, coarse: bool) -> list[Batch]:
+    def _extended(self, batches: list[PathBatch], count: int, coarse: bool) -> list[PathBatch]:
         seeds = range(len(batches), len(batches) + count)
         return batches + [self.sampler.batch(seed, coarse) for seed in seeds]
 

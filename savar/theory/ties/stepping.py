@@ -11,7 +11,7 @@ from scipy import linalg
 
 from savar.numerics.arrays import Floats
 from savar.problem.measures import Measure
-from savar.theory.ties.diffusion import Batch, Diffusion
+from savar.theory.ties.diffusion import Diffusion, PathBatch
 from savar.theory.ties.stepper import FROZEN, MIRRORED, PLAIN, Stepper
 
 _SNAPSHOTS = 12  # a sixth of the burn-in apart
@@ -129,14 +129,14 @@ class SteppingSampler:
     def _frozen_amse(self) -> float:
         return self.stepper.diffusion.frozen_amse(self.measure) if self._controlled else 0.0
 
-    def batch(self, seed: int, coarse: bool = False) -> Batch:
+    def batch(self, seed: int, coarse: bool = False) -> PathBatch:
         controlled = self._controlled
         paths = self._averages(seed, controlled, coarse) if seed or coarse else self._first
         variances = np.mean(paths.variance - controlled * paths.frozen_variance, axis=0)
         variance = float(variances.sum()) + self._frozen_amse
-        return Batch(paths.mean.mean(axis=0), variance, variances, paths.scatter(controlled))
+        return PathBatch(paths.mean.mean(axis=0), variance, variances, paths.scatter(controlled))
 
-    def covariance(self, batches: list[Batch], diagonal: bool) -> Floats:
+    def covariance(self, batches: list[PathBatch], diagonal: bool) -> Floats:
         if diagonal:
             covariance = np.mean([batch.detail for batch in batches], axis=0)
         else:  # too large to keep for each batch, so their paths are followed again
@@ -154,7 +154,7 @@ class SteppingSampler:
         Y, w = self.measure(part[:-1].T), self._with_level(part[:-1] * part[-1], 0.5).sum(axis=0)
         return np.vstack([Y, w, self._ones]).T @ np.vstack([Y, self._ones, w])
 
-    def sample(self, batches: list[Batch], count: int, rng: np.random.Generator) -> Floats:
+    def sample(self, batches: list[PathBatch], count: int, rng: np.random.Generator) -> Floats:
         stepper, (step, between) = self.stepper, self._grid(self.stepper.burn_in)
         steps = between * (_SETTLING + 1)
         blocks = []
@@ -169,7 +169,7 @@ class SteppingSampler:
         return draws[:count]
 
     def _older_level(
-        self, batches: list[Batch], draws: Floats, time: float, rng: np.random.Generator
+        self, batches: list[PathBatch], draws: Floats, time: float, rng: np.random.Generator
     ) -> Floats:
         """What a slow level keeps of the past before the paths began, taken as Gaussian."""
         ones, stepper = self._ones, self.stepper
