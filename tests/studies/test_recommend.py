@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from finite_models import forest, greedy, gym, machine, measured, rooms, sticky
+from marks import quick_only
 
 import savar
 from savar import Harmonic, QLearning, RelativeQLearning, examples
@@ -178,3 +179,26 @@ def test_a_senseless_objective_is_refused():
 def test_a_bad_budget_is_refused(budget):
     with pytest.raises(savar.ArgumentError, match="budget"):
         savar.recommend(SIX, QLearning(), budget=budget)
+
+
+@pytest.mark.parametrize("seed", quick_only(range(3), 1))
+def test_a_payoff_that_few_runs_remember_does_not_pass_for_harmless(seed):
+    """A constant step α leaves about α·J²·p/2 of error, from the payoff J alone."""
+    rows = [(0, 0, 1 - 1e-5, 1, 0), (0, 0, 1e-5, 1, 1e5), (1, 0, 0.5, 0, 0), (1, 0, 0.5, 1, 1)]
+    mdp, budget = savar.MDP.from_outcomes(rows, gamma=0.9), 200_000
+    advice = savar.recommend(mdp, QLearning(), budget=budget, runs=8, rng=seed)
+    own, rival = (
+        simulated_mse(mdp, QLearning(), each, budget, runs=400)
+        for each in (advice.schedule, Harmonic(5, 5000))
+    )
+    assert own < 1.5 * rival
+
+
+@pytest.mark.slow
+def test_a_payoff_that_comes_early_in_few_runs_leads_to_smaller_first_steps():
+    rows = [(0, 0, 1 - 1e-5, 1, 0), (0, 0, 1e-5, 1, 1e5), (1, 0, 0.5, 0, 0), (1, 0, 0.5, 1, 1)]
+    rows += [(0, 1, 1, 1, -1), (1, 1, 1, 0, -1)]
+    mdp, budget = savar.MDP.from_outcomes(rows, gamma=0.9, maximize=True), 300_000
+    advice = savar.recommend(mdp, QLearning(), budget=budget, rng=1)
+    assert advice.schedule.at(1) < 0.05
+    assert advice.mse < 1.5 * simulated_mse(mdp, QLearning(), Harmonic(5, 5000), budget, runs=400)

@@ -50,10 +50,22 @@ def _more_visits(problem: Problem, visits: Floats) -> str:
 
 
 def unseen_error(problem: Problem, measure: Measure, sample: Sample, n: int) -> float:
-    """The standard error of the MSE that comes from outcomes too rare for the runs to show it.
+    """The standard error of the MSE that comes from outcomes too rare for the runs to show it."""
+    return float(np.sqrt(_unseen_cumulant(problem, measure, sample, n, order=2) / sample.runs))
 
-    An outcome that moves an entry by J, and that a run holds μ times in its memory of about 1/(4α)
-    visits, adds μJ⁴ to the variance of the squared error, whether or not any run has met it.
+
+def unseen_mse(problem: Problem, measure: Measure, sample: Sample, n: int) -> float:
+    """What such outcomes alone add to the MSE."""
+    return _unseen_cumulant(problem, measure, sample, n, order=1)
+
+
+def _unseen_cumulant(
+    problem: Problem, measure: Measure, sample: Sample, n: int, order: int
+) -> float:
+    """Their part of the squared error's mean (order 1) or variance (order 2), met or not.
+
+    An outcome that moves an entry by J adds μ·J^(2·order), where μ is how often it is expected in
+    the last 1/(2·order·α) visits (Campbell's theorem).
     """
     dynamics, steps = problem.dynamics, sample.last.steps
     rare = np.flatnonzero(dynamics.probability < RARE)
@@ -67,13 +79,13 @@ def unseen_error(problem: Problem, measure: Measure, sample: Sample, n: int) -> 
     alpha = np.broadcast_to(sample.route.schedule.at(1 + counts), visits.shape)
     if problem.algorithm.averages or problem.algorithm.inverts:
         alpha = np.minimum(alpha, 1 / (1 + visits))
-    hits = dynamics.probability[rare] * visits / np.maximum(1, 4 * alpha * visits)
-    terms = hits * (alpha * problem.values.temporal_differences[rare]) ** 4
+    hits = dynamics.probability[rare] * visits / np.maximum(1, 2 * order * alpha * visits)
+    terms = hits * (alpha * problem.values.temporal_differences[rare]) ** (2 * order)
     terms[sample.runs * hits > FEW_HITS] = 0.0
     largest = np.argsort(-terms)[:MOST_RARE_OUTCOMES]
     moves = np.equal.outer(entries[largest], np.arange(problem.size)).astype(float)
     sizes = np.square(measure.terms(moves)).sum(axis=1)
-    return float(np.sqrt(terms[largest] @ sizes**2 / sample.runs))
+    return float(terms[largest] @ sizes**order)
 
 
 def rare_outcomes(mse: float, unseen: float) -> tuple[Finding, ...]:

@@ -8,8 +8,10 @@ import numpy as np
 
 from savar.errors import ArgumentError
 from savar.numerics.arrays import Floats
+from savar.problem.measures import Measure
 from savar.problem.problem import Problem
 from savar.problem.schedules import Constant
+from savar.studies.forecast.findings import unseen_mse
 from savar.studies.forecast.policy import value_losses
 from savar.studies.forecast.reading import mean_and_error
 from savar.studies.forecast.route import Sample
@@ -27,11 +29,14 @@ class Trial:
     """The runs of one schedule. Every schedule meets the same random numbers."""
 
     problem: Problem
+    measure: Measure
     sample: Sample
 
-    @property
+    @cached_property
     def mse(self) -> float:
-        return self.sample.last.mse[0]
+        """A large step soon forgets a rare outcome, so a few runs would miss its harm."""
+        unseen = unseen_mse(self.problem, self.measure, self.sample, self.sample.route.points[-1])
+        return max(self.sample.last.mse[0], unseen)
 
     @cached_property
     def losses(self) -> Floats:

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -29,6 +30,7 @@ MOST_MOVES = 10
 WORTHWHILE = 0.97  # a move must bring the MSE below this share
 EXCURSION = 4.0  # a blow-up is an error this many times the size of the costs, θ₀ and θ*
 RETREATS = 6
+MISLED, CALMER = 3.0, 30.0  # times the MSE that the search saw, and the first step that it chose
 QUICK_THEORY = 800  # entries; with more, the walk finds the gain sooner than theory does
 SEARCHING, DECIDING, PROMISING = 2, 3, 4  # Each stage has random numbers of its own.
 
@@ -45,6 +47,7 @@ class Search:
         self._brief = brief
         self.forecaster, self.problem, self.budget = forecaster, forecaster.problem, budget
         self.ranking = Ranking(self.problem, objective, forecaster.negligible)
+        self._trial = partial(Trial, self.problem, forecaster.measure)
         self.method = ""  # how the schedule was chosen
         self.rival: Trial | None = None  # the least MSE, if its policy lost it the choice
         algorithm, largest = self.problem.algorithm, 1 / self.problem.step_scale
@@ -57,8 +60,27 @@ class Search:
         self._trials: dict[Schedule, Trial | None] = {}
 
     def best(self, precision: Precision) -> Sample:
-        """Fresh runs of the best schedule, since those that chose it flatter it."""
+        """Fresh runs of the best schedule, since those that chose it flatter it.
+
+        If they err far more, a rare event early in a run does lasting harm that the few runs of
+        the search have missed. It is then repeated with smaller first steps.
+        """
         self._require_stability()
+        fresh = self._trial(self._promise(precision))
+        schedule = fresh.sample.route.schedule
+        searched, first_step = self._trials.get(schedule), float(schedule.at(1)) / CALMER
+        misled = searched and fresh.mse > MISLED * searched.mse + self.forecaster.negligible
+        if not (misled and first_step > self.family.smallest):
+            return fresh.sample
+        calmer = copy(self)
+        calmer.family, calmer._trials = replace(self.family, largest=first_step), {}
+        with suppress(TooLargeError):
+            other = self._trial(calmer.best(precision))
+            if self.ranking([fresh, other])[0] is other:
+                fresh, self.method, self.rival = other, calmer.method, calmer.rival
+        return fresh.sample
+
+    def _promise(self, precision: Precision) -> Sample:
         for schedule in self._ranked():
             with suppress(BlowUpError):
                 points = log_spaced(1, self.budget)
@@ -144,7 +166,7 @@ class Search:
             reached = (
                 self._plain and limit and is_level(sample.last.squares - limit, TOLERANCE * limit)
             )
-            trial = Trial(self.problem, sample)
+            trial = self._trial(sample)
             if reached and self._is_tame(sample) and self.ranking.loses_next_to_nothing(trial):
                 return schedule
         return None
@@ -182,7 +204,7 @@ class Search:
             if earlier := self._trials.get(sample.route.schedule):
                 sample = Sample.joined([earlier.sample, sample])
             sound = self._is_tame(sample) and not sample.exhausted
-            self._trials[sample.route.schedule] = Trial(self.problem, sample) if sound else None
+            self._trials[sample.route.schedule] = self._trial(sample) if sound else None
 
     def _descend(self) -> None:
         """Where the policy decides, the walk also sets out from the best policy."""
@@ -223,7 +245,7 @@ class Search:
             try:
                 schedule = trial.sample.route.schedule
                 sample = self.forecaster.sample(schedule, self._points, precision, purpose=DECIDING)
-                finals += [Trial(self.problem, sample)] * self._is_tame(sample)
+                finals += [self._trial(sample)] * self._is_tame(sample)
             except BlowUpError:
                 continue
             except TooLargeError as error:
