@@ -1,5 +1,6 @@
-"""Every public call, on a model of 60 states and on one of 600. The ratio shows how it scales."""
+"""Calls and commands on a model of 60 states and on one of 600. The ratio shows how they scale."""
 
+import io
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from commands import command
 from harness import Row, best_time, fresh
+from logs import log_of
+from matplotlib.figure import Figure
 
 import savar
-from savar import QLearning, RelativeQLearning
+from savar import QLearning, RelativeQLearning, plots
 
 STATES, GAIN, STEPS = 60, 30.0, 10**6
 WATKINS = QLearning()
@@ -44,6 +48,37 @@ def amse_of(algorithm: Any, *arguments: Any) -> Callable[[savar.MDP], float]:
     return lambda mdp: savar.linearize(mdp, algorithm).amse(*arguments)
 
 
+def estimated(mdp: savar.MDP) -> Any:
+    return savar.estimate(log_of(mdp, 1000 * mdp.n_states, noise=0.5), mdp.gamma)
+
+
+def drawing(plot: Callable[..., Any], result_of: Any = savar.linearize) -> Any:
+    return lambda mdp: plot(result_of(mdp), ax=Figure().subplots()).figure.savefig(io.BytesIO())
+
+
+def short_runs(mdp: savar.MDP) -> Any:
+    return savar.simulate(mdp, WATKINS, GAIN, steps=10**4, runs=500)
+
+
+def on_file(words: str, mdp: savar.MDP) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        mdp.save(Path(folder, "model.csv"))
+        log_of(mdp, 1000 * mdp.n_states, noise=0.5).to_csv(Path(folder, "log.csv"), index=False)
+        return command(words, folder)
+
+
+COMMANDS = [
+    "solve model.csv",
+    "audit model.csv",
+    "simulate model.csv",
+    "analyze model.csv",
+    "analyze model.csv --no-forecast --report report.html",
+    "validate model.csv",
+    "recommend model.csv",
+    "compare model.csv",
+    "explore model.csv",
+    "estimate log.csv --gamma 0.95",
+]
 CALLS: dict[str, Callable[[savar.MDP], Any]] = {
     "`solve`": savar.MDP.solve,
     "`save` and `load`": saved_and_loaded,
@@ -78,6 +113,15 @@ CALLS: dict[str, Callable[[savar.MDP], Any]] = {
     "`forecast`, 10⁹ steps": lambda mdp: str(savar.forecast(mdp, WATKINS, GAIN, steps=10**9)),
     "`samples_needed`": lambda mdp: savar.samples_needed(mdp, WATKINS, GAIN, mse=0.1),
     "`recommend`, 10⁶ steps": lambda mdp: str(savar.recommend(mdp, WATKINS, budget=STEPS)),
+    "`estimate` and `interval`, 1,000 rows a state": lambda mdp: estimated(mdp).interval(),
+    "the same with `optimal_gain`": lambda mdp: str(estimated(mdp).optimal_gain(WATKINS)),
+    "`plots.eigenvalues`": drawing(plots.eigenvalues),
+    "`plots.chain_eigenvalues`": drawing(plots.chain_eigenvalues),
+    "`plots.gain_curve`": drawing(plots.gain_curve),
+    "`plots.variance_by_pair`": drawing(plots.variance_by_pair),
+    "`plots.learning_curve`": drawing(plots.learning_curve, short_runs),
+    "`plots.histogram`": drawing(plots.histogram, short_runs),
+    **{f"`savar {words}`": partial(on_file, words) for words in COMMANDS},
 }
 
 

@@ -12,13 +12,15 @@ import savar
 BARE = "import scipy.linalg, scipy.sparse"
 
 
-def python(*arguments: str) -> str:
+def python(*arguments: str, folder: str = ".") -> str:
     command = [sys.executable, "-X", "utf8", *arguments]
-    return subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
+    return subprocess.run(
+        command, capture_output=True, check=True, encoding="utf-8", cwd=folder
+    ).stdout
 
 
-def command(words: str) -> str:
-    return python("-m", "savar", *words.split())
+def command(words: str, folder: str = ".") -> str:
+    return python("-m", "savar", *words.split(), folder=folder)
 
 
 def run() -> Iterator[Row]:
