@@ -143,6 +143,7 @@ def test_cases_far_from_linear_theory(case):
     assert is_near(ahead, mse, 0.025 * mse)  # The references have two digits.
 
 
+@pytest.mark.slow
 def test_a_rare_payoff_seldom_shows_in_the_policy():
     ahead = savar.forecast(rare_payoff(), QLearning(), Constant(0.1), steps=10**5)
     assert ahead.p_optimal[-1] == pytest.approx(0.085, abs=0.03)
@@ -154,7 +155,18 @@ def test_the_standard_error_allows_for_an_outcome_that_no_run_meets():
     assert ahead.mse[-1] < one_jump < ahead.mse_standard_error[-1]
     assert "rare outcomes" in [finding.name for finding in ahead.findings]
     table = savar.compare(rare_payoff(1e-9), [QLearning()], budget=1000, effort=0.01)
-    assert table.q_standard_error[0] > 1000 * one_jump
+    last_step = eval(table.schedule[0], {"k": 500})
+    assert table.q_standard_error[0] > 1000 * 1e-9 * (last_step * 2e9) ** 2
+
+
+@pytest.mark.parametrize("schedule", [Constant(0.01), Harmonic(0.3, 9), Harmonic(3, 30)], ids=repr)
+def test_the_standard_error_of_an_unmet_outcome_is_that_of_its_exact_jumps(schedule):
+    mdp = savar.MDP.from_outcomes([(0, 0, 1e-9, 0, 1e9), (0, 0, 1 - 1e-9, 0, 0)], gamma=0)
+    alpha = schedule.at(np.arange(2000.0, 0, -1))
+    jumps = 1e9 * alpha * np.cumprod(1 - alpha) / (1 - alpha)
+    ahead = savar.forecast(mdp, QLearning(), schedule, steps=2000, runs=16)
+    exact = math.sqrt(1e-9 * np.sum(jumps**4) / 16)
+    assert ahead.mse_standard_error[-1] == pytest.approx(exact, rel=0.15)
 
 
 def test_standard_errors_are_true():
@@ -243,6 +255,7 @@ def test_each_run_draws_one_of_several_starts():
     assert is_near(ahead, 5.0) and ahead.variance[0] == pytest.approx(1, rel=0.2)
 
 
+@pytest.mark.slow
 def test_asymptotic_from_is_where_the_limit_comes_within_a_tenth():
     """Here n·MSE is 100·(1 + (10⁴·11² − 10·11)/(100·n)), to first order."""
     ahead = savar.forecast(COIN, QLearning(), Harmonic(10, 10), steps=10, theta0=100, effort=0.1)

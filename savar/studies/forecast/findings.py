@@ -12,7 +12,7 @@ from savar.studies.forecast.route import Sample
 FEW_VISITS = 5  # in a run
 MATTERS = 0.1  # of the squared error
 RARE = 0.01  # an outcome's probability
-FEW_HITS = 30  # over all runs
+STAGES_PER_DECADE = 16
 MOST_RARE_OUTCOMES = 16
 
 
@@ -62,30 +62,34 @@ def unseen_mse(problem: Problem, measure: Measure, sample: Sample, n: int) -> fl
 def _unseen_cumulant(
     problem: Problem, measure: Measure, sample: Sample, n: int, order: int
 ) -> float:
-    """Their part of the squared error's mean (order 1) or variance (order 2), met or not.
+    """Their own entries' part of the squared error's mean (order 1) or variance (order 2).
 
-    An outcome that moves an entry by J adds μ·J^(2·order), where μ is how often it is expected in
-    the last 1/(2·order·α) visits (Campbell's theorem).
+    At any visit, an outcome may move its entry by J = α·(its temporal difference), and later visits
+    shrink J by exp(−Σα). By Campbell's theorem, the cumulant sums J^(2·order) over the
+    expected hits, whether or not any run has met one.
     """
-    dynamics, steps = problem.dynamics, sample.last.steps
+    dynamics, reading, power = problem.dynamics, sample.readings[n], 2 * order
     rare = np.flatnonzero(dynamics.probability < RARE)
     if sample.visits is None or not rare.size:
         return 0.0
-    pairs, reached = dynamics.outcome_pair[rare], sample.readings[n].steps.mean()
+    weights = dynamics.probability[rare] * problem.values.temporal_differences[rare] ** power
+    largest = np.argsort(-weights)[:MOST_RARE_OUTCOMES]
+    pairs, steps = dynamics.outcome_pair[rare[largest]], reading.steps.mean()
     by_kind = {"pairs": pairs, "states": dynamics.pair_state[pairs], "scalar": 0 * pairs}
     entries = by_kind[problem.rule.blocks[0].kind]
-    visits = sample.visits[entries] / sample.runs * reached / steps.mean()
-    counts = visits if problem.counts_visits else sample.readings[n].least_count.mean()
-    alpha = np.broadcast_to(sample.route.schedule.at(1 + counts), visits.shape)
+    visits = sample.visits[entries] / sample.runs * steps / sample.last.steps.mean()
+
+    # [stage, outcome] from the end of the run back to its start, with α held at each stage's last
+    shares = np.geomspace(1, 1 / steps, 2 + int(STAGES_PER_DECADE * np.log10(steps)))[:, None]
+    counts = shares * (visits if problem.counts_visits else reading.least_count.mean())
+    alpha = sample.route.schedule.at(1 + counts)
     if problem.algorithm.averages or problem.algorithm.inverts:
         alpha = np.minimum(alpha, 1 / (1 + visits))
-    hits = dynamics.probability[rare] * visits / np.maximum(1, 2 * order * alpha * visits)
-    terms = hits * (alpha * problem.values.temporal_differences[rare]) ** (2 * order)
-    terms[sample.runs * hits > FEW_HITS] = 0.0
-    largest = np.argsort(-terms)[:MOST_RARE_OUTCOMES]
-    moves = np.equal.outer(entries[largest], np.arange(problem.size)).astype(float)
-    sizes = np.square(measure.terms(moves)).sum(axis=1)
-    return float(terms[largest] @ sizes**order)
+    fading = -power * alpha * visits * np.diff(shares, axis=0, append=0)
+    kept = np.exp(fading - fading.cumsum(axis=0)) * -np.expm1(-fading)
+    moments = weights[largest] * (kept * alpha ** (power - 1)).sum(axis=0) / power
+    moves = np.equal.outer(entries, np.arange(problem.size)).astype(float)
+    return float(moments @ np.square(measure.terms(moves)).sum(axis=1) ** order)
 
 
 def rare_outcomes(mse: float, unseen: float) -> tuple[Finding, ...]:
