@@ -25,7 +25,7 @@ WITH_A_LAW = {
     "tdc": lambda policy: {"policy": policy, "features": STATE_FEATURES},
 }
 WITHOUT_A_LAW = {"maxmin-q": "kink", "differential-q": "no isolated root"}
-QUICK = {("advantage-learning", "episodic"), ("tdc", "episodic")}
+QUICK = {("advantage-learning", "episodic")}
 
 
 def test_no_rule_is_left_out():
@@ -90,6 +90,7 @@ def test_the_limits_that_the_papers_state():
         assert_allclose(savar.linearize(mdp, rule).theta_star, limit, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_tdc_is_stable_on_bairds_example_where_td_diverges():
     mdp, features = examples.baird(gamma=0.9), examples.baird_features()
     options, start = {"features": features, "sampling": savar.IID()}, [1, 1, 1, 1, 1, 1, 10, 1]
@@ -104,6 +105,7 @@ def test_tdc_is_stable_on_bairds_example_where_td_diverges():
     assert values.max() < 1e-3 and runs.mse("q").mean[-1] < 1e-5
 
 
+@pytest.mark.slow
 def test_differential_q_learning_finds_the_average_reward():
     mdp = continuing(gamma=1)
     right = savar.linearize(mdp, savar.RelativeQLearning()).theta_star.mean()

@@ -15,6 +15,7 @@ GARNET = examples.garnet(5, 3, 3, gamma=0.8)
 SOON = {"effort": 0.05, "runs": 600}
 
 
+@pytest.mark.slow
 def test_where_there_is_no_law_the_forecast_leaps_to_the_limit():
     ahead = savar.forecast(TWINS, watkins(), 5.0, steps=[10**9], **SOON)
     right = savar.linearize(TWINS).amse(5.0) / 10**9

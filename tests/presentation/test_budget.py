@@ -29,6 +29,7 @@ def test_the_error_at_a_million_steps_stands_beside_the_limit():
     assert savar_json("analyze six-state")["mse_at_budget"] is None
 
 
+@pytest.mark.slow
 def test_a_limit_that_no_budget_reaches_is_not_the_headline():
     found = analyzed("gym:Taxi-v4 --runs 16 --effort 0.25")
     assert found["summary"].startswith("The limit is no guide")
@@ -58,6 +59,7 @@ def test_a_near_tie_is_named_and_no_gain_is_simply_the_best():
     assert "near-tie" in [finding["name"] for finding in found["findings"]]
 
 
+@pytest.mark.slow
 def test_without_a_limit_law_the_finite_answer_remains():
     line = "gym:FrozenLake-v1 --behavior epsilon-greedy --runs 64 --effort 0.2"
     found = analyzed(f"{line} --alpha 0.1 --budget 3e5 --table t.csv --report r.html")

@@ -77,6 +77,7 @@ def test_epsilon_greedy_follows_its_law(start, pairs, epsilon):
     assert_drawn_from(first_steps(EpsilonGreedy(epsilon), theta0, start), law)
 
 
+@pytest.mark.slow
 def test_double_q_learning_breaks_ties_evenly_whatever_it_chose():
     """All of the first table is tied, and the second tells which action won."""
     mdp = savar.MDP(np.ones((1, 3, 1)), cost=np.zeros((1, 3)), gamma=0.5)

@@ -46,6 +46,7 @@ def test_the_level_is_exact_for_gaussian_increments(method, checkpoints):
     assert np.mean((low < 0) & (high > 0)) == pytest.approx(0.9, abs=4 * 0.3 / 200)
 
 
+@pytest.mark.slow
 def test_it_covers_q_from_savars_own_runs():
     mdp, step = savar.examples.six_state(0.5), savar.Polynomial(1.0, 0.6)
     rule, steps = savar.Averaged(savar.QLearning()), range(2000, 100_001, 2000)

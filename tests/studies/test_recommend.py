@@ -99,6 +99,7 @@ def test_an_undiscounted_corridor_gets_full_steps(length):
     assert advice.mse < 0.1
 
 
+@pytest.mark.slow
 def test_a_rule_without_theory_gets_a_schedule_and_simulated_figures():
     tied, rule = savar.MDP(np.full((2, 2, 2), 0.5), cost=[[0, 0], [1, 1]], gamma=0.8), savar.SARSA()
     advice = savar.recommend(tied, rule, budget=2000)

@@ -80,6 +80,7 @@ def test_it_is_convicted_under_any_step_while_the_start_still_hides_it(monkeypat
     assert check.late == pytest.approx(check.predicted / 2, abs=4 * check.late_error)
 
 
+@pytest.mark.slow
 def test_a_rule_that_cannot_leap_gets_no_excuse_once_it_has_settled(monkeypatch):
     right = one_step.outcome_variance
     monkeypatch.setattr(one_step, "outcome_variance", lambda problem: 2 * right(problem))
