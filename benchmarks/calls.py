@@ -125,12 +125,20 @@ CALLS: dict[str, Callable[[savar.MDP], Any]] = {
 }
 
 
+def timed(call: Callable[[savar.MDP], Any], mdp: savar.MDP) -> tuple[float, str]:
+    def outcome() -> str:
+        try:
+            call(fresh(mdp))
+        except savar.TooLargeError:
+            return f"{mdp.n_states} states, refused"
+        return f"{mdp.n_states} states"
+
+    return best_time(outcome, budget=0.3)
+
+
 def run() -> Iterator[Row]:
     tiny, usual, large = maze(6), maze(STATES), maze(10 * STATES)
     for name, call in CALLS.items():
         call(tiny)  # This compiles.
-        seconds = (
-            best_time(lambda mdp=mdp, call=call: call(fresh(mdp)), budget=0.3)[0]
-            for mdp in (usual, large)
-        )
-        yield Row(f"{name}, {STATES} states", next(seconds), f"{10 * STATES} states", next(seconds))
+        (seconds, size), (more_seconds, larger_size) = timed(call, usual), timed(call, large)
+        yield Row(f"{name}, {size}", seconds, larger_size, more_seconds)
