@@ -3,7 +3,7 @@
 import io
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +60,16 @@ def short_runs(mdp: savar.MDP) -> Any:
     return savar.simulate(mdp, WATKINS, GAIN, steps=10**4, runs=500)
 
 
+@cache
+def files_of(states: int) -> tempfile.TemporaryDirectory:
+    mdp, folder = maze(states), tempfile.TemporaryDirectory()
+    mdp.save(Path(folder.name, "model.csv"))
+    log_of(mdp, 1000 * states, noise=0.5).to_csv(Path(folder.name, "log.csv"), index=False)
+    return folder
+
+
 def on_file(words: str, mdp: savar.MDP) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        mdp.save(Path(folder, "model.csv"))
-        log_of(mdp, 1000 * mdp.n_states, noise=0.5).to_csv(Path(folder, "log.csv"), index=False)
-        return command(words, folder)
+    return command(words, files_of(mdp.n_states).name)
 
 
 COMMANDS = [
@@ -138,6 +143,7 @@ def timed(call: Callable[[savar.MDP], Any], mdp: savar.MDP) -> tuple[float, str]
 
 def run() -> Iterator[Row]:
     tiny, usual, large = maze(6), maze(STATES), maze(10 * STATES)
+    files_of(usual.n_states), files_of(large.n_states)  # Writing them is not timed.
     for name, call in CALLS.items():
         call(tiny)  # This compiles.
         (seconds, size), (more_seconds, larger_size) = timed(call, usual), timed(call, large)
