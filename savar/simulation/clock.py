@@ -9,7 +9,7 @@ from savar.numerics.jit import part
 from savar.problem.schedules import Constant, Geometric, Schedule
 from savar.simulation.state import per_batch, per_run
 
-MEMO_SIZE = 2**13
+MEMO_SIZE = 2**16
 _MEMO = np.dtype([("k", np.float64), ("alpha", np.float64)], align=True)
 
 
