@@ -1,4 +1,7 @@
-"""Print the table of docs/performance.md: `python benchmarks/run.py [topic ...]`."""
+"""Print the table of docs/performance.md: `python benchmarks/run.py [topic ...]`.
+
+The topic `calls` is no part of that table.
+"""
 
 import sys
 from importlib import import_module
