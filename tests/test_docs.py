@@ -19,10 +19,9 @@ def name(page):
 
 
 WITH_CODE = sorted(page for page in PAGES if "```python" in text(page))
-QUICK = [page for page in WITH_CODE if page.stem not in ("questions", "simulation")]
 
 
-@pytest.mark.parametrize("page", quick_only(WITH_CODE, *QUICK), ids=name)
+@pytest.mark.parametrize("page", quick_only(WITH_CODE, ROOT / "README.md"), ids=name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}

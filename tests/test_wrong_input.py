@@ -50,7 +50,8 @@ JUNK = [
 ]
 
 
-COSTLY = {"samples_needed", "recommend", "fit.optimal_gain"}  # seconds each
+# These take seconds each.
+COSTLY = {"samples_needed", "recommend", "fit.optimal_gain", "optimal_behavior", "validate"}
 each_call = pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in COSTLY)) for n in ROWS_BY_NAME]
 )
@@ -104,6 +105,7 @@ def test_each_argument_alone(name):
     assert not any(faults), "\n".join(filter(None, faults))
 
 
+@pytest.mark.slow
 @each_call
 def test_parts_of_arguments(name):
     call, rng = call_named(name), random.Random(name)

@@ -25,7 +25,6 @@ WITH_A_LAW = {
     "tdc": lambda policy: {"policy": policy, "features": STATE_FEATURES},
 }
 WITHOUT_A_LAW = {"maxmin-q": "kink", "differential-q": "no isolated root"}
-QUICK = {("advantage-learning", "episodic")}
 
 
 def test_no_rule_is_left_out():
@@ -45,14 +44,9 @@ def assert_agreement(mdp, rule, steps=STEPS):
         assert abs(observed.mean[-1] - predicted) < allowed < DETECTABLE * predicted
 
 
-@pytest.mark.parametrize(
-    ("name", "model"),
-    [
-        pytest.param(name, model, marks=() if (name, model) in QUICK else pytest.mark.slow)
-        for name in WITH_A_LAW
-        for model in MODELS
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("name", WITH_A_LAW)
 def test_theory_meets_simulation(name, model):
     mdp = MODELS[model]
     assert_agreement(mdp, rules.CATALOG[name](**WITH_A_LAW[name](policy_for(mdp))))
@@ -65,6 +59,7 @@ def test_two_time_scales_meet_simulation(family):
     assert_agreement(mdp, family(policy=policy_for(mdp), fast=fast), steps=10 * STEPS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WITHOUT_A_LAW)
 def test_the_others_have_no_law(name):
     with pytest.raises(savar.NoTheoryError) as raised:

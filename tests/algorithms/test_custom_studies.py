@@ -79,6 +79,7 @@ def mean_reward(t, rho: savar.Scalar):
     rho.step(t.reward - rho.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "bars"),
     [

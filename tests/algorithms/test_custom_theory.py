@@ -130,6 +130,7 @@ def test_no_noise_is_a_finding():
     assert [found.name for found in savar.linearize(mdp, watkins()).findings] == ["noiseless"]
 
 
+@pytest.mark.slow
 def test_a_kink_in_the_noise_is_integrated_exactly():
     """With one state and γ = 0, hysteretic Q-learning finds an expectile of the reward."""
     mdp, beta = savar.MDP([[[1.0]]], reward=[[1.0]], gamma=0, cost_std=2.0), 0.25

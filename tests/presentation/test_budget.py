@@ -21,6 +21,7 @@ def analyzed(line):
     return savar_json(f"analyze {line}", forecast=True)
 
 
+@pytest.mark.slow
 def test_the_error_at_a_million_steps_stands_beside_the_limit():
     found = analyzed("six-state --gamma 0.8 --gain 5")
     assert (found["budget"], found["far_from_limit"]) == (10**6, False)
@@ -84,6 +85,7 @@ def decaying():
     return gym("FrozenLake-v1"), rule, Geometric(0.5, 0.995, 0.1)
 
 
+@pytest.mark.slow
 def test_decay_by_episodes_as_people_type_it():
     runs = savar.simulate(*decaying(), episodes=500, runs=200)
     assert savar_json(f"simulate {DECAY}")["mse"] == pytest.approx(runs.mse().mean)

@@ -171,6 +171,7 @@ def test_example_parameters():
     assert found["model_hash"] == examples.gridworld(3, slip=0.1).fingerprint
 
 
+@pytest.mark.slow
 def test_baird_and_boyan_need_no_options():
     baird = savar_json("validate baird --steps 1e4")
     assert (baird["verdict"], baird["min_gain"], baird["optimal_gain"]) == ("diverged", None, None)

@@ -94,7 +94,10 @@ def test_double_q_learning_breaks_ties_evenly_whatever_it_chose():
     "rule",
     [
         QLearning(sampling=Trajectory(Softmax(1.0))),
-        DoubleQLearning(sampling=Trajectory(EpsilonGreedy(0.3), time_limit=3)),
+        pytest.param(
+            DoubleQLearning(sampling=Trajectory(EpsilonGreedy(0.3), time_limit=3)),
+            marks=pytest.mark.slow,
+        ),
         SARSA(0.8, decay=0.3),
     ],
     ids=repr,

@@ -42,6 +42,7 @@ def test_simulation_at_a_large_budget_nears_the_limit():
     assert (table.gaps_standard_error < 0.1 * table.gaps).all()
 
 
+@pytest.mark.slow
 def test_a_row_without_theory_is_simulated_with_the_rest():
     table = savar.compare(TIED, [RelativeQLearning(), savar.SARSA()], runs=8, effort=0.05)
     assert set(table.method) == {"n·MSE simulated at n = 1,000,000"}

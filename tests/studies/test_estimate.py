@@ -70,6 +70,7 @@ def test_probes_stand_in_for_exact_variances_on_large_models(monkeypatch):
     assert probed == pytest.approx(exact, rel=0.12) and not np.array_equal(probed, exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "mdp",
     [

@@ -134,6 +134,7 @@ def test_the_bound_closes_on_hard_models(mdp):
     assert design.excess < 0.021 and design.saving > 1.2
 
 
+@pytest.mark.slow
 def test_simulation_confirms_a_saving():
     mdp, rule = random_model(4), RelativeQLearning()
     design, steps = optimal_behavior(mdp, rule), 40_000
@@ -143,6 +144,7 @@ def test_simulation_confirms_a_saving():
         assert abs(steps * mse.mean[-1] - each.amse) < 4 * steps * mse.standard_error[-1]
 
 
+@pytest.mark.slow
 def test_a_forecast_confirms_the_saving_or_says_that_it_is_not_reached():
     early = optimal_behavior(RIVER, budget=100)
     late = early.checked_at(10**10, effort=0.05, runs=128)

@@ -76,7 +76,7 @@ LEAPT = {
 }
 
 
-@pytest.mark.parametrize("case", quick_only(LEAPT, "ties", "ε-greedy"))
+@pytest.mark.parametrize("case", quick_only(LEAPT, "ties"))
 def test_leaps_give_what_longer_runs_do(case):
     ahead = savar.forecast(*LEAPT[case], steps=[200_000], runs=600, **SOON)
     mse, error, p_optimal = measured(*LEAPT[case], runs=600, steps=200_000)
@@ -103,7 +103,7 @@ def test_a_length_in_episodes(clock):
         pytest.param(savar.Zap(QLearning()), None, "centered", marks=pytest.mark.slow),
     ],
 )
-@pytest.mark.parametrize("n", [10**12, 10**60])
+@pytest.mark.parametrize("n", quick_only([10**12, 10**60], 10**12))
 def test_the_forecast_meets_the_limit(algorithm, schedule, error, n):
     ahead = savar.forecast(SIX, algorithm, schedule, steps=[n], error=error, runs=256, effort=0.2)
     assert is_near(ahead, savar.linearize(SIX, algorithm).mse(schedule, steps=n, error=error))
@@ -240,6 +240,7 @@ def test_a_large_model_is_served():
     assert ahead.mse[0] == pytest.approx(savar.linearize(mdp).amse(2.0) / 10**10, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_answer_depends_on_the_seed_alone():
     def figures(**options):
         ahead = savar.forecast(GARNET, greedy(0.2), 6.0, steps=10**6, runs=80, **SOON, **options)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from finite_models import forest, greedy, gym, machine, measured, rooms, sticky
-from marks import quick_only
 
 import savar
 from savar import Harmonic, QLearning, RelativeQLearning, examples
@@ -108,12 +107,14 @@ def test_a_rule_without_theory_gets_a_schedule_and_simulated_figures():
     assert advice.mse < simulated_mse(tied, rule, 1.0, 2000) / 2
 
 
+@pytest.mark.slow
 def test_a_huge_budget_gets_the_optimal_gain():
     advice = savar.recommend(SIX, RelativeQLearning(), budget=10**12, effort=0.1)
     lin = savar.linearize(SIX, RelativeQLearning())
     assert lin.amse(advice.schedule) < 1.01 * lin.optimal_gain().amse
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "count"),
     [
@@ -131,6 +132,7 @@ def test_the_formula_runs_and_names_its_count(algorithm, count):
     assert advice.formula in repr(advice)
 
 
+@pytest.mark.slow
 def test_the_early_steps_do_not_blow_up_where_large_gains_do():
     mdp, rule = cycle(0.999), RelativeQLearning(mu=[1, 0, 0])
     advice = savar.recommend(mdp, rule, budget=10**4)
@@ -163,6 +165,7 @@ def test_an_optimum_on_the_boundary_gives_way_to_the_initial_error():
     )
 
 
+@pytest.mark.slow
 def test_rules_with_their_own_gain_keep_it():
     assert savar.recommend(SIX, savar.QIteration(), budget=50).schedule == savar.Constant(1)
     advice = savar.recommend(examples.random_walk(), savar.LSTD(), budget=500)
@@ -182,7 +185,8 @@ def test_a_bad_budget_is_refused(budget):
         savar.recommend(SIX, QLearning(), budget=budget)
 
 
-@pytest.mark.parametrize("seed", quick_only(range(3), 1))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_a_payoff_that_few_runs_remember_does_not_pass_for_harmless(seed):
     """A constant step α leaves about α·J²·p/2 of error, from the payoff J alone."""
     rows = [(0, 0, 1 - 1e-5, 1, 0), (0, 0, 1e-5, 1, 1e5), (1, 0, 0.5, 0, 0), (1, 0, 0.5, 1, 1)]

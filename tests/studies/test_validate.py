@@ -203,7 +203,7 @@ def test_without_noise_the_error_must_vanish():
         (QLearning(), None, [[1, -1, 0, 0, 0, 2]]),
         (savar.DoubleQLearning(), None, "q"),
         (savar.Averaged(QLearning()), None, "full"),
-        (savar.Zap(QLearning()), None, "full"),
+        pytest.param(savar.Zap(QLearning()), None, "full", marks=pytest.mark.slow),
         pytest.param(savar.Momentum(QLearning(), 0.5), None, "full", marks=pytest.mark.slow),
         pytest.param(savar.rules.soft_q(), None, "full", marks=pytest.mark.slow),
         (QLearning(), savar.Geometric(1.0, 0.9, 0.02), "full"),

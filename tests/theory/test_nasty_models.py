@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from marks import quick_only
 from textbook import Textbook
 
 import savar
@@ -112,6 +113,6 @@ def check_with_ties(seed):
     assert limit.standard_error < 0.01 * limit.amse
 
 
-@pytest.mark.parametrize("seed", [*range(2000, 2020), 2094])
+@pytest.mark.parametrize("seed", quick_only([*range(2000, 2020), 2094], *range(2000, 2006)))
 def test_nasty_models_with_ties(seed):
     check_with_ties(seed)

@@ -60,6 +60,7 @@ def test_f_may_raise_outside_its_domain():
     assert_allclose([lin.theta_star[0], lin.A[0, 0]], [math.exp(-5.5), -math.exp(5.5)], rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gamma", [0.9, 0.9999, 1 - 1e-6, 1 - 1e-8, 1 - 1e-10])
 def test_soft_q_learning_has_six_digits_or_none(gamma):
     """Against its Jacobian in closed form, at values that are kept relative to their level."""

@@ -126,6 +126,7 @@ def test_frozen_lake_matches_its_closed_form():
     assert abs(amse - exact) < 4 * standard_error < 0.002 * exact
 
 
+@pytest.mark.slow
 def test_the_large_lake_has_an_optimal_gain_under_the_global_clock():
     system = system_of(lake("8x8"), savar.QLearning(clock="global"))
     law, measure = TiedLaw(system), full(system)
@@ -150,6 +151,7 @@ def euler(system, gain, slowest):
     return np.array(snapshots[7:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS, ids=str)
 def test_both_samplers_agree_with_each_other_and_with_euler(algorithm):
     system = system_of(plateau(2, ending=0.4), algorithm)
@@ -191,6 +193,7 @@ def test_policy_iteration_solves_ties_that_feed_back_strongly():
     assert u == pytest.approx((deviations + response @ u).reshape(5, 3, 40).min(axis=1), rel=1e-6)
 
 
+@pytest.mark.slow
 def test_many_ties():
     system = system_of(grid(8))
     law = TiedLaw(system)

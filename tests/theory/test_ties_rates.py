@@ -84,6 +84,7 @@ def test_the_rate_is_that_of_the_noise_free_flow(seed, algorithm):
     assert TiedLaw(system).decay(centred) == pytest.approx(flow_rate(system, centred), rel=0.015)
 
 
+@pytest.mark.slow
 def test_a_flow_that_keeps_switching_has_its_measured_rate():
     system = system_of(grid(4), savar.RelativeQLearning(clock="global"))
     assert TiedLaw(system).decay(False) == pytest.approx(flow_rate(system, False), rel=0.015)
