@@ -107,20 +107,8 @@ def assert_agreement(mdp, algorithm, schedule, steps=STEPS):
     assert standard_errors_apart("full", 1 + DETECTABLE) > STANDARD_ERRORS
 
 
-def on_each_model(cases):
-    """A method's episodic and relative cases run with the slow tests."""
-
-    def marks(case, model):
-        is_method = not cases[case](None).scalar_gain or cases[case](None).averages
-        return [pytest.mark.slow] * (is_method and (model == "episodic" or "relative" in case))
-
-    both = [
-        pytest.param(case, model, marks=marks(case, model)) for case in cases for model in MODELS
-    ]
-    return pytest.mark.parametrize(("case", "model"), both)
-
-
-@on_each_model(HARMONIC)
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("case", HARMONIC)
 def test_rules_with_a_harmonic_step(case, model):
     mdp = MODELS[model]
     algorithm = HARMONIC[case](policy_for(mdp))
@@ -131,7 +119,8 @@ def test_rules_with_a_harmonic_step(case, model):
     assert_agreement(mdp, algorithm, 3 * savar.linearize(mdp, stepping).min_gain, steps)
 
 
-@on_each_model(OPTIMAL)
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("case", OPTIMAL)
 def test_rules_that_estimate_their_own_gain(case, model):
     mdp = MODELS[model]
     algorithm = OPTIMAL[case](policy_for(mdp))

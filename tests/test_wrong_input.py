@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from marks import quick_only
 from matplotlib import pyplot
 from public_calls import (
     CALLED_ONLY_BY_SAVAR,
@@ -52,9 +53,6 @@ JUNK = [
 
 # These take seconds each.
 COSTLY = {"samples_needed", "recommend", "fit.optimal_gain", "optimal_behavior", "validate"}
-each_call = pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in COSTLY)) for n in ROWS_BY_NAME]
-)
 
 
 @pytest.fixture(autouse=True)
@@ -93,7 +91,7 @@ def spoiled(value, junk, rng):
     return type(value)(parts)
 
 
-@each_call
+@pytest.mark.parametrize("name", quick_only(ROWS_BY_NAME, *ROWS_BY_NAME.keys() - COSTLY))
 def test_each_argument_alone(name):
     call = call_named(name)
     call.check(call({}))
@@ -106,7 +104,7 @@ def test_each_argument_alone(name):
 
 
 @pytest.mark.slow
-@each_call
+@pytest.mark.parametrize("name", ROWS_BY_NAME)
 def test_parts_of_arguments(name):
     call, rng = call_named(name), random.Random(name)
     nested = [key for key, value in call.valid.items() if isinstance(value, list | tuple | dict)]

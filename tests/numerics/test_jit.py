@@ -69,7 +69,7 @@ def test_the_cache_is_reused_until_a_callee_in_another_file_changes(package):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("suffix", ["nbi", pytest.param("nbc", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 def test_a_truncated_cache_is_replaced_once_the_disk_has_room(package, suffix):
     assert output_of(FULL_DISK + REPORT, package) == ["1", "compiled"]
     assert output_of(REPORT, package) == ["1", "compiled"]
