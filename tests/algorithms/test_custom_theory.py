@@ -71,6 +71,22 @@ def test_every_sampling(sampling, model):
     assert_same_law(model(cost_std=0.5), watkins(**options), savar.QLearning(**options))
 
 
+@pytest.mark.slow
+def test_in_a_sweep_the_differences_between_pairs_are_no_noise():
+    """Each sweep sees both rewards, so their mean has the variance (1² + 2²)/2² alone."""
+
+    @savar.rule
+    def mean_reward(t, rho: savar.Scalar):
+        rho.step(t.reward - rho.value)
+
+    mdp = savar.MDP(np.ones((1, 2, 1)), reward=[[0, 10]], gamma=0.5, cost_std=[[1, 2]])
+    rule = mean_reward(sampling=savar.Synchronous())
+    best = savar.linearize(mdp, rule).optimal_gain()
+    assert best.amse == pytest.approx(5 / 4, rel=1e-6)
+    mse = savar.simulate(mdp, rule, best.gain, steps=[1000], runs=2000, theta0=5).mse()
+    assert abs(mse.mean[-1] - 5 / 4 / 1000) < 4 * mse.standard_error[-1]
+
+
 @pytest.mark.parametrize("model", [continuing, episodic])
 @pytest.mark.parametrize("limit", [None, 3])
 def test_features_bring_markov_lags(model, limit):
